@@ -1,0 +1,47 @@
+"""Fast matrix factorization that needs no tuning."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+# Each name is imported on first use, so that the command starts without NumPy.
+_HOMES = {
+    "ALS": "models.als",
+    "BayesianALS": "models.bayesian",
+    "ImplicitALS": "models.implicit",
+    "Interactions": "data.interactions",
+    "LinearRegression": "linear.regression",
+    "LowRankImputer": "models.imputer",
+    "SGD": "models.sgd",
+    "evaluate": "evaluation.evaluate",
+    "load": "models.loading",
+    "lstsq": "linear.least_squares",
+    "read": "data.reading",
+    "tune": "evaluation.tuning",
+}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    from fastmf.data.interactions import Interactions as Interactions
+    from fastmf.data.reading import read as read
+    from fastmf.evaluation.evaluate import evaluate as evaluate
+    from fastmf.evaluation.tuning import tune as tune
+    from fastmf.linear.least_squares import lstsq as lstsq
+    from fastmf.linear.regression import LinearRegression as LinearRegression
+    from fastmf.models.als import ALS as ALS
+    from fastmf.models.bayesian import BayesianALS as BayesianALS
+    from fastmf.models.implicit import ImplicitALS as ImplicitALS
+    from fastmf.models.imputer import LowRankImputer as LowRankImputer
+    from fastmf.models.loading import load as load
+    from fastmf.models.sgd import SGD as SGD
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fastmf' has no attribute {name!r}")
+    return getattr(import_module(f"fastmf.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,1 @@
+"""What every layer needs from the process: threads, memory, files, progress and parameters."""

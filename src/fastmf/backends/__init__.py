@@ -1,0 +1,1 @@
+"""Where the rows are solved and ranked."""

@@ -1,0 +1,1 @@
+"""Interactions, id maps, readers, splits and the on-disk store."""

@@ -1,0 +1,1 @@
+"""Held-out metrics, cross-validation and the report."""

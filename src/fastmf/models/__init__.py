@@ -1,0 +1,1 @@
+"""The factorization methods, their one fit loop, and model files."""

@@ -1,0 +1,1 @@
+"""What fitted factors can answer: predictions, recommendations, neighbours and metrics."""
