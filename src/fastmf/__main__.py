@@ -1,0 +1,3 @@
+from fastmf.cli import main
+
+main(prog_name="fastmf")

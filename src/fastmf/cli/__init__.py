@@ -1,0 +1,27 @@
+"""The `fastmf` command: parse options, call the library, print."""
+
+from typing import Any
+
+import click
+
+from fastmf import __version__
+
+
+class _Commands(click.Group):
+    """Turns a user's mistake into one line and a non-zero exit."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise  # click ends quietly when a reader such as `head` has had enough.
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error
+        except (ValueError, TypeError, OSError, MemoryError, ImportError) as error:
+            raise click.ClickException(" ".join(str(error).splitlines()) or repr(error)) from error
+
+
+@click.group(cls=_Commands, commands=[])
+@click.version_option(__version__, prog_name="fastmf")
+def main() -> None:
+    """Fast matrix factorization that needs no tuning."""
