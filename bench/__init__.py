@@ -1,0 +1,1 @@
+"""fastmf beside its peers: `python -m bench --help`."""
