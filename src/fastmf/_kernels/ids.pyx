@@ -1,0 +1,196 @@
+"""Numbering ids in the order in which they first appear, with an open-addressing hash table."""
+
+import numpy as np
+
+from cython.parallel cimport prange
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__)
+    #define fetch_slot(address) __builtin_prefetch(address)
+    #else
+    #define fetch_slot(address)
+    #endif
+    """
+    void fetch_slot(const void* address) noexcept nogil
+
+cdef enum:
+    BATCH = 128  # Ids whose slots are fetched together.
+
+cdef struct Slot:
+    uint64_t key
+    int64_t number  # The id's code plus 1, or 0 in a free slot.
+
+
+cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
+    bits *= 0x9E3779B97F4A7C15ULL
+    return (bits ^ (bits >> 32)) * 0xD6E8FEB86659FD93ULL
+
+
+cdef inline uint64_t text_key(const uint8_t* text, int64_t length) noexcept nogil:
+    """Text under 8 bytes is its own key. Longer text is hashed, and marked by the top bit."""
+    cdef uint64_t key = length, word
+    cdef int64_t at
+    if length < 8:
+        for at in range(length):
+            key = key << 8 | text[at]
+        return key
+    for at in range(0, length - 8, 8):
+        memcpy(&word, text + at, 8)
+        key = mix(key ^ (key >> 29) ^ word)
+    memcpy(&word, text + length - 8, 8)
+    return mix(key ^ (key >> 29) ^ word) | 1ULL << 63
+
+
+cdef const uint8_t* address(const uint8_t[::1] data) noexcept:
+    if data is None:
+        return NULL
+    return &data[0]
+
+
+cdef class Numbering:
+    """Ids are 64-bit integers in `ids` or, given `data`, the texts data[ids[i]:ids[i + 1]]."""
+
+    cdef readonly int64_t size
+    cdef int shift
+    cdef Slot[::1] slots
+    cdef int64_t[::1] known  # In the form of `ids`.
+    cdef uint8_t[::1] known_data
+
+    def __init__(self):
+        self.known = np.zeros(1, np.int64)
+        self.known_data = np.empty(1, np.uint8)
+        self.slots = np.zeros(0, [("key", np.uint64), ("number", np.int64)])
+        self.reserve(0, 0)
+
+    def distinct(self):
+        """The ids so far, as `ids` and `data`. For integers the last of `ids` is spare."""
+        return np.asarray(self.known[:self.size + 1]), np.asarray(self.known_data)
+
+    cdef int reserve(self, int64_t n_ids, int64_t n_bytes) except -1:
+        cdef Slot[::1] old = self.slots
+        cdef int64_t index, at
+        if n_ids > INT32_MAX:
+            raise ValueError(f"there are more than {INT32_MAX - BATCH:,} distinct ids")
+        if n_bytes > self.known_data.shape[0]:
+            self.known_data = np.concatenate([self.known_data, np.empty(n_bytes, np.uint8)])
+        if n_ids >= self.known.shape[0]:
+            self.shift = 64 - max(10, int(2 * n_ids).bit_length())
+            self.slots = np.zeros(1ULL << (64 - self.shift), old.base.dtype)
+            spare = np.zeros(self.slots.shape[0] // 2 - self.known.shape[0], np.int64)
+            self.known = np.concatenate([self.known, spare])
+            with nogil:
+                for index in range(old.shape[0]):
+                    if old[index].number:
+                        at = mix(old[index].key) >> self.shift
+                        while self.slots[at].number:
+                            at = (at + 1) & (self.slots.shape[0] - 1)
+                        self.slots[at] = old[index]
+        return 0
+
+    cdef void look_up(
+        self, const int64_t* ids, const uint8_t* data, int64_t n, int32_t* codes, bint add
+    ) noexcept nogil:
+        cdef uint64_t[BATCH] keys, homes
+        cdef Slot* slots = &self.slots[0]
+        cdef int64_t* known = &self.known[0]
+        cdef uint8_t* known_data = &self.known_data[0]
+        cdef int64_t i, at, code, length = 0, mask = self.slots.shape[0] - 1
+        for i in range(n):
+            keys[i] = text_key(data + ids[i], ids[i + 1] - ids[i]) if data else <uint64_t>ids[i]
+            homes[i] = mix(keys[i]) >> self.shift
+            fetch_slot(slots + homes[i])
+        if data:
+            for i in range(n):
+                if keys[i] >> 63 and slots[homes[i]].number:
+                    fetch_slot(known_data + known[slots[homes[i]].number - 1])
+        for i in range(n):
+            at = homes[i]
+            if data:
+                length = ids[i + 1] - ids[i]
+            while True:
+                code = slots[at].number - 1
+                if code < 0 or slots[at].key == keys[i] and (
+                    length < 8
+                    or known[code + 1] - known[code] == length
+                    and memcmp(known_data + known[code], data + ids[i], length) == 0
+                ):
+                    break
+                at = (at + 1) & mask
+            if code < 0 and add:
+                code = self.size
+                self.size += 1
+                slots[at].key, slots[at].number = keys[i], self.size
+                if data:
+                    memcpy(known_data + known[code], data + ids[i], length)
+                    known[code + 1] = known[code] + length
+                else:
+                    known[code] = ids[i]
+            codes[i] = <int32_t>code
+
+    def add(self, const int64_t[::1] ids, const uint8_t[::1] data, int32_t[::1] codes):
+        """Write each id's code. An id not seen before gets the next one."""
+        cdef const uint8_t* text = address(data)
+        cdef int64_t n, start = 0, n_bytes = 0
+        with nogil:
+            while start < codes.shape[0]:
+                n = min(<int64_t>BATCH, codes.shape[0] - start)
+                if text:
+                    n_bytes = self.known[self.size] + ids[start + n] - ids[start]
+                if self.size + n >= self.known.shape[0] or n_bytes > self.known_data.shape[0]:
+                    with gil:
+                        self.reserve(self.size + n, n_bytes)
+                self.look_up(&ids[start], text, n, &codes[start], True)
+                start += n
+
+    def find(self, const int64_t[::1] ids, const uint8_t[::1] data, int32_t[::1] codes, int n_threads):
+        """Write each id's code, or -1."""
+        cdef const uint8_t* text = address(data)
+        cdef int64_t start, n = codes.shape[0]
+        for start in prange(0, n, BATCH, nogil=True, num_threads=n_threads, schedule="static"):
+            self.look_up(&ids[start], text, min(<int64_t>BATCH, n - start), &codes[start], False)
+
+
+def renumber(int32_t[::1] codes, const int32_t[::1] new_codes, int n_threads):
+    """codes = new_codes[codes], in place."""
+    cdef int64_t i
+    for i in prange(codes.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
+        codes[i] = new_codes[codes[i]]
+
+
+def text_ascends(const int64_t[::1] offsets, const uint8_t[::1] data):
+    """Whether each text sorts after the one before it, byte by byte."""
+    cdef int64_t i, before, after
+    cdef int order = -1
+    with nogil:
+        for i in range(1, offsets.shape[0] - 1):
+            before, after = offsets[i] - offsets[i - 1], offsets[i + 1] - offsets[i]
+            order = memcmp(&data[offsets[i - 1]], &data[offsets[i]], min(before, after)) or before >= after
+            if order > 0:
+                break
+    return order <= 0
+
+
+def parse_integers(const int64_t[::1] offsets, const uint8_t[::1] data, int64_t[::1] out):
+    """Read texts that are exactly how an int64 prints. Returns how many came before one that is not."""
+    cdef int64_t i = 0, start, at, stop
+    cdef uint64_t size
+    cdef bint negative, digits
+    with nogil:
+        while i < out.shape[0]:
+            stop = offsets[i + 1]
+            negative = offsets[i] < stop and data[offsets[i]] == c"-"
+            start = offsets[i] + negative
+            if not 0 < stop - start < 20 or data[start] == c"0" and stop - offsets[i] > 1:
+                break
+            size, digits = 0, True
+            for at in range(start, stop):
+                digits &= <uint8_t>(data[at] - c"0") < 10
+                size = size * 10 + (data[at] - c"0")
+            if not digits or (size - negative) >> 63:
+                break
+            out[i] = <int64_t>(0 - size if negative else size)
+            i += 1
+    return i

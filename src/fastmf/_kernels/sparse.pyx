@@ -1,0 +1,223 @@
+"""Building and transposing compressed sparse rows, by stable counting sorts."""
+
+from cython.parallel cimport prange
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdlib cimport free, malloc
+from libc.string cimport memcpy, memmove, memset
+
+ctypedef fused Value:
+    float
+    double
+    int64_t
+
+ctypedef fused Time:
+    int32_t
+    int64_t
+    double
+
+cdef enum:
+    LAST, FIRST, SUM, MEAN, MAX
+
+cdef enum:
+    SHORT_ROW = 48
+
+RULES = ("last", "first", "sum", "mean", "max")
+
+
+def plan(const int32_t[::1] keys, int64_t[:, ::1] cursors, int64_t[::1] offsets):
+    """Cut the entries into one part per row of the zeroed `cursors`, each for a thread.
+
+    Leaves in `offsets` where each key's entries go, and in `cursors` where each part's share of them goes.
+    """
+    cdef int64_t part, at, key, count, total = 0, n = keys.shape[0]
+    cdef int n_parts = cursors.shape[0]
+    with nogil:
+        for part in prange(n_parts, num_threads=n_parts, schedule="static"):
+            for at in range(n * part // n_parts, n * (part + 1) // n_parts):
+                cursors[part, keys[at]] += 1
+        offsets[0] = 0
+        for key in range(cursors.shape[1]):
+            for part in range(n_parts):
+                count = cursors[part, key]
+                cursors[part, key] = total
+                total = total + count
+            offsets[key + 1] = total
+
+
+def group(
+    const int32_t[::1] rows, const int32_t[::1] columns, int64_t[:, ::1] cursors,
+    int32_t[::1] indices, uint32_t[::1] positions,
+):
+    """Move each entry's column and position to its row, as planned."""
+    cdef int64_t part, at, to, n = rows.shape[0]
+    cdef int n_parts = cursors.shape[0]
+    for part in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+        for at in range(n * part // n_parts, n * (part + 1) // n_parts):
+            to = cursors[part, rows[at]]
+            cursors[part, rows[at]] = to + 1
+            indices[to] = columns[at]
+            positions[to] = <uint32_t>at
+
+
+def transpose(
+    const int64_t[::1] offsets, const int32_t[::1] indices, const float[::1] values, const float[::1] weights,
+    int64_t[:, ::1] cursors, int32_t[::1] new_indices, float[::1] new_values, float[::1] new_weights,
+):
+    """Move each entry to its column, as planned."""
+    cdef int64_t part, row, at, to, n = indices.shape[0]
+    cdef int n_parts = cursors.shape[0]
+    cdef bint weighted = weights is not None
+    for part in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
+        row = 0
+        for at in range(n * part // n_parts, n * (part + 1) // n_parts):
+            while offsets[row + 1] <= at:
+                row = row + 1
+            to = cursors[part, indices[at]]
+            cursors[part, indices[at]] = to + 1
+            new_indices[to] = <int32_t>row
+            new_values[to] = values[at]
+            if weighted:
+                new_weights[to] = weights[at]
+
+
+cdef void rank_sort(int32_t* indices, uint32_t* positions, int n) noexcept nogil:
+    """An entry's place is the number that sort before it: quadratic, but vectorized and free of branches."""
+    cdef int32_t[SHORT_ROW] old_indices
+    cdef uint32_t[SHORT_ROW] old_positions
+    cdef int i, j, place
+    memcpy(old_indices, indices, 4 * n)
+    memcpy(old_positions, positions, 4 * n)
+    for i in range(n):
+        place = 0
+        for j in range(n):
+            place += old_indices[j] < old_indices[i] + (j < i)
+        indices[place], positions[place] = old_indices[i], old_positions[i]
+
+
+cdef bint radix_sort(int32_t* indices, uint32_t* positions, int64_t n, int n_bytes) noexcept nogil:
+    cdef uint64_t* scratch = <uint64_t*>malloc(16 * n)
+    cdef uint32_t[257] starts
+    cdef int64_t i
+    cdef int shift, digit
+    if not scratch:
+        return False
+    cdef uint64_t* source = scratch
+    cdef uint64_t* target = scratch + n
+    for i in range(n):
+        source[i] = <uint64_t>positions[i] << 32 | <uint32_t>indices[i]
+    for shift in range(0, 8 * n_bytes, 8):
+        memset(starts, 0, sizeof(starts))
+        for i in range(n):
+            starts[(source[i] >> shift & 255) + 1] += 1
+        for digit in range(255):
+            starts[digit + 1] += starts[digit]
+        for i in range(n):
+            digit = source[i] >> shift & 255
+            target[starts[digit]] = source[i]
+            starts[digit] += 1
+        source, target = target, source
+    for i in range(n):
+        indices[i], positions[i] = <int32_t>source[i], <uint32_t>(source[i] >> 32)
+    free(scratch)
+    return True
+
+
+cdef bint sort_row(int32_t* indices, uint32_t* positions, int64_t n, int n_bytes) noexcept nogil:
+    cdef int64_t i
+    cdef int descends = 0
+    for i in range(1, n):
+        descends |= indices[i] < indices[i - 1]
+    if descends and n > SHORT_ROW:
+        return radix_sort(indices, positions, n, n_bytes)
+    if descends:
+        rank_sort(indices, positions, <int>n)
+    return True
+
+
+def sort_rows(
+    const int64_t[::1] offsets, int32_t[::1] indices, uint32_t[::1] positions, n_columns, int n_threads
+):
+    """Sort each row by index, keeping the order of equal ones."""
+    cdef int n_bytes = (int(n_columns).bit_length() + 7) // 8
+    cdef int64_t row, start, failures = 0
+    for row in prange(
+        offsets.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256
+    ):
+        start = offsets[row]
+        failures += not sort_row(&indices[start], &positions[start], offsets[row + 1] - start, n_bytes)
+    if failures:
+        raise MemoryError("no memory is left to sort a row")
+
+
+cdef inline uint32_t float_bits(float value) noexcept nogil:
+    cdef uint32_t bits
+    memcpy(&bits, &value, 4)
+    return bits
+
+
+def merge(
+    const int64_t[::1] offsets, int32_t[::1] indices, uint32_t[::1] positions,
+    const Value[::1] values, const float[::1] weights, const Time[::1] times,
+    int rule, double origin, bint drop_zeros, float[::1] new_weights, int64_t[::1] counts, int n_threads,
+):
+    """Make one entry of each run of equal indices, and write its float32 value over `positions`.
+
+    A row's `counts[row]` entries are left at its start. `times` is empty when there are none.
+    """
+    cdef bint weighted = weights is not None, timed = times.shape[0] > 0, later
+    cdef int64_t row, at, first, stop, to
+    cdef uint32_t chosen, other
+    cdef double value, mass, total, weighted_total
+    for row in prange(counts.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256):
+        at, to, stop = offsets[row], offsets[row], offsets[row + 1]
+        while at < stop:
+            first, chosen = at, positions[at]
+            value = values[chosen]
+            mass = weights[chosen] if weighted else 1
+            at = at + 1
+            if at < stop and indices[at] == indices[first]:
+                total, weighted_total = value, mass * value
+                while at < stop and indices[at] == indices[first]:
+                    other = positions[at]
+                    # An unknown time (NaN) counts as the earliest.
+                    later = not timed or times[other] >= times[chosen] or times[chosen] != times[chosen]
+                    if values[other] > values[chosen] if rule == MAX else later == (rule == LAST):
+                        chosen = other
+                    total = total + values[other]
+                    mass = mass + (weights[other] if weighted else 1)
+                    weighted_total = weighted_total + <double>values[other] * (weights[other] if weighted else 1)
+                    at = at + 1
+                if rule == SUM:
+                    value, mass = total, mass / (at - first)
+                elif rule == MEAN:
+                    value = weighted_total / mass if mass > 0 else total / (at - first)
+                else:
+                    value, mass = values[chosen], weights[chosen] if weighted else 1
+            if value != 0 or not drop_zeros:
+                positions[to] = float_bits(<float>(value - origin))
+                indices[to] = indices[first]
+                if weighted:
+                    new_weights[to] = <float>mass
+                to = to + 1
+        counts[row] = to - offsets[row]
+
+
+def copy_rows(
+    const int32_t[::1] source, const int64_t[::1] starts, const int64_t[::1] offsets, int32_t[::1] target
+):
+    """Fill each row of `target` from source[starts[row]:]. Moving rows down within one array is allowed."""
+    cdef int64_t row
+    with nogil:
+        for row in range(starts.shape[0]):
+            memmove(&target[offsets[row]], &source[starts[row]], 4 * (offsets[row + 1] - offsets[row]))
+
+
+def rows_are_valid(const int64_t[::1] offsets, const int32_t[::1] indices, int64_t n_columns, int n_threads):
+    """Whether every row's indices ascend within [0, n_columns). The offsets have been checked."""
+    cdef int64_t row, at, faults = 0
+    for row in prange(offsets.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="static"):
+        if offsets[row] < offsets[row + 1]:
+            faults += indices[offsets[row]] < 0 or indices[offsets[row + 1] - 1] >= n_columns
+        for at in range(offsets[row] + 1, offsets[row + 1]):
+            faults += indices[at] <= indices[at - 1]
+    return faults == 0

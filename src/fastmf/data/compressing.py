@@ -1,0 +1,83 @@
+"""From entries in any order to compressed rows with one entry per pair."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import sparse
+from fastmf.data.ids import threads_for
+from fastmf.data.matrix import Rows, offsets_of, planned
+
+DUPLICATES = (*sparse.RULES, "error")
+MAX_ENTRIES = 2**32 - 1
+
+
+def choose_origin(low: float, high: float, rule: str) -> float:
+    """What to subtract so that float32, with its 24 bits, keeps at least 14 for the values' spread."""
+    if rule == "sum" or max(abs(low), abs(high)) <= 1024 * (high - low):
+        return 0.0
+    return 0.0 if low == high == float(np.float32(low)) else low
+
+
+@dataclass(frozen=True, eq=False)
+class Grouped:
+    """Entries sorted by row, then column, then their position in the input."""
+
+    offsets: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    positions: NDArray[np.uint32]
+    n_columns: int
+
+    @classmethod
+    def of(
+        cls, rows: NDArray[np.int32], columns: NDArray[np.int32], shape: tuple[int, int], n_threads: int
+    ) -> "Grouped":
+        if len(rows) > MAX_ENTRIES:
+            raise ValueError(f"more than {MAX_ENTRIES:,} entries need a store: see `fastmf prepare`")
+        offsets, cursors = planned(rows, shape[0], n_threads)
+        indices, positions = np.empty(len(rows), np.int32), np.empty(len(rows), np.uint32)
+        sparse.group(rows, columns, cursors, indices, positions)
+        sparse.sort_rows(offsets, indices, positions, shape[1], threads_for(len(rows), n_threads))
+        return cls(offsets, indices, positions, shape[1])
+
+    def repeats(self) -> NDArray[np.bool_]:
+        """Which entries are the same pair as the one before."""
+        same = np.zeros(len(self.indices) + 1, bool)
+        np.equal(self.indices[1:], self.indices[:-1], out=same[1:-1])
+        same[self.offsets] = False
+        return same[:-1]
+
+    def merged(
+        self,
+        values: NDArray[Any],
+        weights: NDArray[np.float32] | None,
+        times: NDArray[Any] | None,
+        *,
+        rule: str,
+        origin: float,
+        drop_zeros: bool,
+        n_threads: int,
+    ) -> Rows:
+        """One entry per pair. The result takes over this object's memory."""
+        new_weights = None if weights is None else np.empty(len(weights), np.float32)
+        counts = np.empty(len(self.offsets) - 1, np.int64)
+        sparse.merge(
+            self.offsets, self.indices, self.positions,
+            values, weights, np.empty(0, np.int64) if times is None else times,
+            0 if rule == "error" else sparse.RULES.index(rule), origin, drop_zeros,
+            new_weights, counts, threads_for(len(values), n_threads),
+        )  # fmt: skip
+        offsets = offsets_of(counts)
+        if offsets[-1] < len(values):
+            for array in (self.indices, self.positions, new_weights):
+                if array is not None:
+                    sparse.copy_rows(array.view(np.int32), self.offsets[:-1], offsets, array.view(np.int32))
+                    array.resize(offsets[-1], refcheck=False)
+        rows = Rows(offsets, self.indices, self.positions.view(np.float32), new_weights, self.n_columns)
+        if offsets[-1] < len(values) and not all(
+            np.isfinite(a.max(initial=0)) and np.isfinite(a.min(initial=0)) for a in rows.entry_arrays[1:]
+        ):
+            raise ValueError("the sum over a repeated pair is too large for float32")
+        return rows

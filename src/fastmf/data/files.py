@@ -1,0 +1,127 @@
+"""Opening a file of any form as a table or a sparse matrix."""
+
+import io
+import os
+import stat
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+
+from fastmf.data.arrays import plain
+from fastmf.data.layout import DELIMITERS, HeaderTest
+from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
+from fastmf.data.text_files import TextFile
+
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+
+
+def paths_in(source: Any) -> list[Path]:
+    """The files that `source` names, a folder standing for its Parquet files; none if it is data itself."""
+    paths = list(source) if isinstance(source, list | tuple) else [source]
+    if not all(isinstance(path, str | os.PathLike) for path in paths):
+        return []
+    files = []
+    for path in (Path(path).expanduser() for path in paths):
+        if path.is_dir():
+            parts = [part for part in sorted(path.iterdir()) if not part.name.startswith((".", "_"))]
+            if not parts or not all(part.suffix == ".parquet" and part.is_file() for part in parts):
+                raise ValueError(f"{path} is a folder, but neither a store by itself nor all Parquet files")
+            files += parts
+        else:
+            files.append(path)
+    return files
+
+
+@contextmanager
+def _blaming(path: Path, *kinds: type[Exception]) -> Iterator[None]:
+    """Libraries report a damaged file in many ways, and seldom name it."""
+    try:
+        yield
+    except MemoryError:
+        raise
+    except kinds as error:
+        raise ValueError(f"cannot read {path}: {error}") from None
+
+
+def open_file(path: Path, is_header: HeaderTest, delimiters: tuple[str, ...] = DELIMITERS) -> Any:
+    """A `Source`, or a SciPy matrix. The form is told from the first bytes, never from the name."""
+    status = path.stat()
+    piped = None if stat.S_ISREG(status.st_mode) else path.read_bytes()  # A pipe can be read only once.
+
+    def raw() -> IO[bytes]:
+        return path.open("rb") if piped is None else io.BytesIO(piped)
+
+    with raw() as file:
+        magic = file.read(16)
+    compression = next((name for start, name in COMPRESSIONS.items() if magic.startswith(start)), None)
+
+    @contextmanager
+    def unpacked() -> Iterator[Any]:
+        import pyarrow as pa
+
+        with _blaming(path, OSError), raw() as file, pa.CompressedInputStream(file, compression) as stream:
+            yield stream
+
+    opener: Any = unpacked if compression else raw
+    with opener() as file:
+        magic = file.read(16)
+    if magic.startswith(b"PAR1\x15"):
+        return ParquetFile(path, piped)
+    if magic.startswith((b"%%MatrixMarket", b"PK\3\4", b"ARROW1\0")):
+        with opener() as file, _blaming(path, Exception):
+            return _whole_file(file, magic, path)
+    size = status.st_size if piped is None else len(piped)
+    return TextFile(str(path), opener, size * (3 if compression else 1), is_header, delimiters)
+
+
+def _whole_file(file: IO[bytes], magic: bytes, path: Path) -> Any:
+    if magic.startswith(b"ARROW"):
+        import pyarrow as pa
+
+        return Columns(pa.ipc.open_file(file).read_all(), str(path))
+    import scipy.io
+    import scipy.sparse
+
+    if magic.startswith(b"PK"):
+        if path.suffix.lower() != ".npz":
+            raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
+        return scipy.sparse.load_npz(file)
+    content = file.read()
+    matrix = scipy.io.mmread(io.BytesIO(content))
+    if not scipy.sparse.issparse(matrix):
+        raise ValueError("it holds a dense matrix, not coordinates")
+    return matrix.astype(bool) if b"pattern" in content[:60].lower().split(b"\n")[0] else matrix
+
+
+class ParquetFile(Source):
+    def __init__(self, path: Path, piped: bytes | None) -> None:
+        self.label, self._path, self._piped = str(path), path, piped
+        with self._opened() as file:
+            self.names, self.expected_rows = file.schema_arrow.names, file.metadata.num_rows
+
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        raw = pa.OSFile(self.label) if self._piped is None else pa.BufferReader(self._piped)
+        with raw, _blaming(self._path, OSError, pa.ArrowException):
+            yield pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
+
+    def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
+        import pyarrow as pa
+
+        names, start = [self.names[at] for at in positions], 0
+
+        def load(batch: Any, start: int) -> Chunk:
+            return Chunk([plain(batch.column(name)) for name in names], partial(self._where, start))
+
+        with self._opened() as file:
+            for batch in file.iter_batches(CHUNK_ROWS, columns=names):
+                yield partial(load, batch, start)
+                start += len(batch)
+            if start == 0:
+                yield partial(load, file.read(names), 0)
+        pa.default_memory_pool().release_unused()

@@ -1,0 +1,131 @@
+"""Whatever holds ids, as 64-bit integers or as text."""
+
+import sys
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels.ids import parse_integers
+from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+
+# Integers are int64, or uint64 if one of them needs it.
+IdArray: TypeAlias = NDArray[Any] | Text
+
+
+def kind_of(ids: IdArray) -> str:
+    return "text" if isinstance(ids, Text) else "integer"
+
+
+def normalized(ids: Any, role: str) -> IdArray:
+    """From a list, a NumPy or Arrow array, a Series or a single id."""
+    if isinstance(ids, Text):
+        return ids
+    if isinstance(ids, np.ndarray):
+        return _from_numpy(ids, role)
+    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+        return _from_objects([ids.as_py() if hasattr(ids, "as_py") else ids], role)
+    library = type(ids).__module__.partition(".")[0]
+    if library not in ("pyarrow", "pandas", "polars"):
+        return _from_objects(ids if isinstance(ids, list) else list(ids), role)
+    if len(getattr(ids, "shape", ())) > 1:
+        raise ValueError(f"the {role} ids must be one column, not a table of shape {ids.shape}")
+    if isinstance(getattr(ids, "dtype", None), np.dtype):
+        return _from_numpy(np.asarray(ids), role)
+
+    import pyarrow as pa
+
+    if library != "pyarrow":
+        ids = ids.to_arrow() if library == "polars" else pa.array(ids)
+    array = plain(ids)
+    if array.null_count:
+        raise RowError(nulls(array).argmax(), f"the {role} id is empty")
+    if is_text(array):
+        return Text.from_arrow(array)
+    if pa.types.is_integer(array.type) or pa.types.is_floating(array.type):
+        return _from_numpy(to_numpy(array), role)
+    if pa.types.is_decimal(array.type) and array.type.scale == 0:  # How databases export whole numbers.
+        return integers_if_plain(as_text(array))
+    return _from_objects(array.to_pylist(), role)
+
+
+def _from_numpy(ids: NDArray[Any], role: str) -> IdArray:
+    if ids.ndim > 1:
+        raise ValueError(f"the {role} ids must be one column, not an array of shape {ids.shape}")
+    ids = ids.reshape(-1)
+    if ids.dtype.kind == "f":
+        # From here on a float stands for several integers, so ids may have been merged.
+        exact = (ids == np.trunc(ids)) & (np.abs(ids) < 2.0 ** min(np.finfo(ids.dtype).nmant + 1, 63))
+        if not exact.all():
+            bad = ids[row := int(exact.argmin())]
+            cause = "is empty" if np.isnan(bad) else f"{bad} is a float that stands for no one integer"
+            raise RowError(row, f"the {role} id {cause}")
+    elif ids.dtype.kind in "mM":
+        raise TypeError(f"{role} ids must be integers or text, not {ids.dtype}")
+    elif ids.dtype.kind not in "iu":
+        return _from_objects(ids.tolist(), role)
+    huge = ids.dtype.kind == "u" and ids.max(initial=0) >= 2**63
+    return np.ascontiguousarray(ids, np.uint64 if huge else np.int64)
+
+
+def _from_objects(ids: list[Any], role: str) -> IdArray:
+    types = set(map(type, ids))
+    if all(issubclass(kind, Integral) and kind is not bool for kind in types):
+        try:
+            return np.array(ids if types == {int} else list(map(int, ids)), np.int64)
+        except OverflowError:
+            if min(ids) < 0 or max(ids) >= 2**64:
+                raise ValueError(f"the {role} ids do not fit in 64 bits: give them as text") from None
+            return np.array(ids, np.uint64)
+    if all(issubclass(kind, str) for kind in types):
+        if len(ids) < 1000 or "pandas" not in sys.modules:
+            return Text.from_strings(ids)
+        import pyarrow as pa
+
+        return Text.from_arrow(pa.array(ids, pa.large_string()))
+    for row, one in enumerate(ids):
+        if one is None or type(one).__name__ == "NAType" or (isinstance(one, float) and one != one):
+            raise RowError(row, f"the {role} id is empty")
+    if all(issubclass(kind, Integral | float | np.floating) and kind is not bool for kind in types):
+        return _from_numpy(np.array(ids), role)
+    names = " and ".join(sorted(kind.__name__ for kind in types))
+    raise TypeError(f"{role} ids must be all integers or all text, not {names}")
+
+
+def as_text(ids: Any) -> Text:
+    return ids if isinstance(ids, Text) else Text.from_arrow(to_arrow(ids).cast("large_string"))
+
+
+def integers_if_plain(ids: Text) -> IdArray:
+    """Integers, if all of them would print exactly as they are written; so `007` stays text."""
+    try:
+        return as_integers(ids, "")
+    except RowError:
+        return ids
+
+
+def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
+    if not isinstance(ids, Text):
+        return ids
+    integers = np.empty(len(ids), np.int64)
+    row = parse_integers(ids.offsets, ids.data, integers)
+    if row == len(ids):
+        return integers
+    text = ids.data[ids.offsets[row] : ids.offsets[row + 1]].tobytes().decode()
+    if text.isdecimal() and len(text) in (19, 20):
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        try:
+            unsigned = to_arrow(ids).cast("uint64")
+            if pc.all(pc.equal(unsigned.cast("large_string"), to_arrow(ids))).as_py():
+                return to_numpy(unsigned)
+        except pa.ArrowInvalid:
+            pass
+    raise RowError(row, f"the {role} id {text!r} is text, but the model's {role} ids are integers")
+
+
+def kernel_form(ids: IdArray) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:
+    return (ids.offsets, ids.data) if isinstance(ids, Text) else (ids.view(np.int64), None)

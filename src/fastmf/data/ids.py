@@ -1,0 +1,210 @@
+"""The map between raw ids and the codes 0, 1, 2, ... that index factors."""
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels.ids import Numbering, renumber, text_ascends
+from fastmf._system.threads import thread_count
+from fastmf.data.arrays import Text, to_arrow, to_numpy
+from fastmf.data.id_arrays import IdArray, as_text, kernel_form, kind_of, normalized
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+MAX_IDS = 2**31 - 1
+
+
+def id_array(ids: Any, role: str) -> "pa.Array":
+    """What a user passed as ids, as an Arrow array of int64, uint64 or text. One id is a list of one."""
+    return to_arrow(ids._sorted if isinstance(ids, Ids) else normalized(ids, role))
+
+
+def threads_for(n_entries: int, n_threads: int | None = None) -> int:
+    """Waking threads costs more than a small job."""
+    return 1 if n_entries < 200_000 else thread_count(n_threads)
+
+
+class Ids:
+    """Distinct ids in ascending order (text by its bytes). An id's code is its position."""
+
+    def __init__(self, ascending: IdArray) -> None:
+        self._sorted = ascending
+        self.kind = kind_of(ascending)
+
+    @classmethod
+    def range(cls, n: int) -> "Ids":
+        return cls(np.arange(n, dtype=np.int64))
+
+    def __len__(self) -> int:
+        return len(self._sorted)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Ids) or self.kind != other.kind:
+            return False
+        return self is other or all(
+            map(np.array_equal, self.to_tensors().values(), other.to_tensors().values())
+        )
+
+    def __repr__(self) -> str:
+        return f"<{len(self):,} {self.kind} ids>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Ids, (self._sorted,)
+
+    def to_numpy(self) -> NDArray[Any]:
+        """Read-only: integers, or `str` objects."""
+        return self._numpy
+
+    @cached_property
+    def _numpy(self) -> NDArray[Any]:
+        ids = self._sorted
+        array = np.array(to_arrow(ids).to_pylist(), object) if isinstance(ids, Text) else ids.view()
+        array.flags.writeable = False
+        return array
+
+    def take(self, codes: Any) -> "pa.Array":
+        codes = np.asarray(codes) if len(codes) else np.empty(0, np.int32)
+        if isinstance(self._sorted, Text):
+            return to_arrow(self._sorted).take(to_arrow(codes))
+        if codes.min(initial=0) < 0:
+            raise IndexError(f"no id has the code {codes.min()}")
+        return to_arrow(self._sorted[codes])
+
+    def subset(self, codes: NDArray[np.integer]) -> "Ids":
+        """The ids with these ascending codes."""
+        if isinstance(self._sorted, Text):
+            return Ids(Text.from_arrow(self.take(codes)))
+        return Ids(normalized(self._sorted[codes], ""))
+
+    def union(self, other: "Ids") -> "Ids":
+        if len(self) == 0 or (self.locate(other, "new") < 0).any():
+            encoder = Encoder()
+            encoder.add(self._sorted)
+            encoder.add(other._sorted)
+            both = encoder.finish()[0]
+            if len(self) and both.kind != self.kind:
+                raise ValueError("the ids do not fit in 64 bits together: give them as text")
+            return both
+        return self
+
+    def locate(self, ids: Any, role: str) -> NDArray[np.int32]:
+        """The code of each of `ids`, or -1 where it is unknown. `role` is "user" or "item", for messages."""
+        if type(ids) is list and len(ids) == 1 and type(ids[0]) is (str if self.kind == "text" else int):
+            return np.array([self._search(ids[0])], np.int32)
+        if ids is self:
+            return np.arange(len(self), dtype=np.int32)
+        asked = ids._sorted if isinstance(ids, Ids) else normalized(ids, role)
+        if len(asked) == 0 or len(self) == 0:
+            return np.full(len(asked), -1, np.int32)
+        if kind_of(asked) != self.kind:
+            example, own = to_arrow(asked)[0].as_py(), to_arrow(self._sorted)[0].as_py()
+            raise TypeError(
+                f"the {role} ids given are {kind_of(asked)} (such as {example!r}), "
+                f"but the known ones are {self.kind} (such as {own!r})"
+            )
+        if 200 * len(asked) < len(self) and "_numbering" not in vars(self):
+            few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
+            return np.array([self._search(one) for one in few], np.int32)
+        codes = np.empty(len(asked), np.int32)
+        self._numbering.find(*kernel_form(asked), codes, threads_for(len(asked)))
+        if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
+            codes[asked.view(np.int64) < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
+        return codes
+
+    def _search(self, one: Any) -> int:
+        if isinstance(self._sorted, Text):
+            offsets, data, wanted = self._sorted.offsets.data, self._sorted.data.data, one.encode()
+
+            def text(code: int) -> bytes:
+                return data[offsets[code] : offsets[code + 1]].tobytes()
+
+            code = bisect_left(range(len(self)), wanted, key=text)
+            return code if code < len(self) and text(code) == wanted else -1
+        integers = self._sorted.data
+        code = bisect_left(integers, one)
+        return code if code < len(integers) and integers[code] == one else -1
+
+    @cached_property
+    def _numbering(self) -> Numbering:
+        numbering = Numbering()
+        numbering.add(*kernel_form(self._sorted), np.empty(len(self), np.int32))
+        return numbering
+
+    def to_tensors(self) -> dict[str, NDArray[Any]]:
+        if isinstance(ids := self._sorted, Text):
+            return {"offsets": ids.offsets, "bytes": ids.data[: ids.offsets[-1]]}
+        return {"integers": ids}
+
+    @classmethod
+    def from_tensors(cls, tensors: dict[str, NDArray[Any]]) -> "Ids":
+        """The reverse of `to_tensors`. Raises ValueError for anything that it could not have given."""
+        form = {name: (tensor.dtype.name, tensor.ndim) for name, tensor in tensors.items()}
+        arrays = {name: np.require(tensor, requirements="CA") for name, tensor in tensors.items()}
+        ids: IdArray
+        if form in ({"integers": ("int64", 1)}, {"integers": ("uint64", 1)}):
+            ids = normalized(integers := arrays["integers"], "")
+            ascends = bool((integers[1:] > integers[:-1]).all())
+        elif form == {"offsets": ("int64", 1), "bytes": ("uint8", 1)}:
+            ids = Text(offsets := arrays["offsets"], arrays["bytes"])
+            ends = offsets[:1].tolist() + offsets[-1:].tolist()
+            if ends != [0, len(ids.data)] or (offsets[1:] < offsets[:-1]).any():
+                raise ValueError("the ids' offsets are damaged")
+            if ids.data.max(initial=0) > 127:
+                to_arrow(ids).validate(full=True)  # Its error for invalid UTF-8 is a ValueError.
+            ascends = text_ascends(offsets, ids.data)
+        else:
+            raise ValueError("the ids are neither 64-bit integers nor text")
+        if not ascends or len(ids) > MAX_IDS:
+            raise ValueError("the ids are not distinct and in order")
+        return cls(ids)
+
+
+class Encoder:
+    """Numbers ids piece by piece. Integers become text once they meet an id that is no 64-bit integer."""
+
+    def __init__(self) -> None:
+        self._numbering = Numbering()
+        self._dtype: np.dtype[Any] | None = np.dtype(np.int64)  # None for text.
+
+    def _distinct(self) -> IdArray:
+        ids, data = self._numbering.distinct()
+        return Text(ids, data) if self._dtype is None else ids[:-1].view(self._dtype)
+
+    def add(self, ids: IdArray, codes: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+        """Provisional codes, in the order of first appearance."""
+        codes = np.empty(len(ids), np.int32) if codes is None else codes
+        if len(ids) == 0:
+            return codes
+        if self._dtype is not None and (isinstance(ids, Text) or ids.dtype != self._dtype):
+            known: Any = self._distinct()
+            if isinstance(ids, Text) or min(ids.min(), known.min(initial=0)) < 0:
+                self._numbering, self._dtype = Numbering(), None
+                self.add(known)
+            else:
+                self._dtype = np.dtype(np.uint64)
+        self._numbering.add(*kernel_form(as_text(ids) if self._dtype is None else ids), codes)
+        return codes
+
+    def finish(self) -> tuple[Ids, NDArray[np.int32]]:
+        """The ids, and the final code for each provisional one."""
+        distinct = self._distinct()
+        if isinstance(distinct, Text):
+            import pyarrow.compute as pc
+
+            order = to_numpy(pc.array_sort_indices(to_arrow(distinct))).view(np.int64)
+        else:
+            order = np.argsort(distinct)
+        final = np.empty(len(order), np.int32)
+        final[order] = np.arange(len(order), dtype=np.int32)
+        return Ids(distinct).subset(order), final
+
+    def finish_codes(self, codes: NDArray[np.int32]) -> Ids:
+        """The ids, having made these provisional codes final in place."""
+        ids, final = self.finish()
+        if (final[1:] < final[:-1]).any():
+            renumber(codes, final, threads_for(len(codes)))
+        return ids

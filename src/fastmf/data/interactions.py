@@ -1,0 +1,160 @@
+"""Ratings, clicks or plays, with their ids encoded."""
+
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._system.checks import check_choice, check_integer, check_number
+from fastmf._system.limits import require_memory
+from fastmf.data.arrays import to_arrow
+from fastmf.data.columns import names_counts
+from fastmf.data.compressing import Grouped, choose_origin
+from fastmf.data.ids import Ids
+from fastmf.data.matrix import Matrix
+from fastmf.data.splits import Pairs
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Described:
+    """What interactions tell about themselves, in memory or in a store."""
+
+    user_index: Ids
+    item_index: Ids
+    columns: dict[str, str]
+    skipped: int
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def user_ids(self) -> NDArray[Any]:
+        """The distinct users, in ascending order."""
+        return self.user_index.to_numpy()
+
+    @property
+    def item_ids(self) -> NDArray[Any]:
+        """The distinct items, in ascending order."""
+        return self.item_index.to_numpy()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.user_index), len(self.item_index)
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether there was no value column, or one named like a count."""
+        return names_counts(self.columns.get("value"))
+
+    def summary(self) -> str:
+        """One line: the sizes, the columns that were taken and the rows that were not."""
+        taken = ", ".join(f"{role}={name!r}" for role, name in self.columns.items())
+        skipped = f"; {self.skipped:,} rows without a value were skipped" if self.skipped else ""
+        return f"{len(self):,} entries, {self.shape[0]:,} users, {self.shape[1]:,} items ({taken}){skipped}"
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.summary()}>"
+
+    def _refuse_entry(self, user: int, item: int, cause: str) -> ValueError:
+        ids = self.user_index.take([user])[0].as_py(), self.item_index.take([item])[0].as_py()
+        return ValueError(f"user {ids[0]!r} and item {ids[1]!r} {cause}")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Interactions(Described):
+    """Entries of a users × items matrix, in the order in which `fastmf.read` found them.
+
+    Entry e says that `user_ids[user_codes[e]]` gave `values[e]` to `item_ids[item_codes[e]]`.
+    `weights` and `times` are (n,) arrays too, or None; dates are seconds since 1970.
+
+    >>> import fastmf
+    >>> data = fastmf.read({"user": ["ann", "bo", "bo"], "item": [17, 17, 42], "rating": [4, 5, 3]})
+    >>> len(data), data.shape
+    (3, (2, 2))
+    """
+
+    user_index: Ids
+    item_index: Ids
+    user_codes: NDArray[np.int32]
+    item_codes: NDArray[np.int32]
+    values: NDArray[Any]
+    weights: NDArray[np.float32] | None = None
+    times: NDArray[Any] | None = None
+    duplicates: str | None = None
+    columns: dict[str, str] = field(default_factory=dict)
+    skipped: int = 0
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def take(self, entries: Any) -> "Interactions":
+        """The entries at these positions, or where this mask is true. All ids are kept, used or not."""
+        entries = np.asarray(entries)
+        if entries.ndim != 1 or (entries.dtype == bool and len(entries) != len(self)):
+            raise ValueError(f"expected positions or a mask of shape ({len(self)},), not {entries.shape}")
+        positions = np.flatnonzero(entries) if entries.dtype == bool or len(entries) == 0 else entries
+        names = ("user_codes", "item_codes", "values", "weights", "times")
+        arrays = {name: array.take(positions) for name in names if (array := getattr(self, name)) is not None}
+        return replace(self, **arrays, skipped=0)
+
+    def to_arrow(self) -> "pa.Table":
+        """A table of user, item, value and, where there are any, weight and time."""
+        import pyarrow as pa
+
+        ids = {"user": self.user_index.take(self.user_codes), "item": self.item_index.take(self.item_codes)}
+        numbers = {"value": self.values, "weight": self.weights, "time": self.times}
+        columns = ids | {name: to_arrow(array) for name, array in numbers.items() if array is not None}
+        return pa.Table.from_arrays(list(columns.values()), list(columns))
+
+    def split(
+        self, fraction: float = 0.2, by: str = "random", random_state: int | None = 0
+    ) -> tuple["Interactions", "Interactions"]:
+        """(train, test), with `fraction` of the distinct pairs in test.
+
+        `by` is "random", "user" (that share of each user's pairs) or "time" (the latest pairs).
+        """
+        check_choice("by", by, ("random", "user", "time"))
+        if check_number("fraction", fraction, positive=True) >= 1:
+            raise ValueError(f"fraction must be between 0 and 1, not {fraction}")
+        pairs, rng = Pairs(self), np.random.default_rng(random_state)
+        if by == "time":
+            held = pairs.latest(fraction)
+        else:
+            held = pairs.of_each_user(fraction, rng) if by == "user" else pairs.at_random(fraction, rng)
+        return self.take(~held), self.take(held)
+
+    def folds(self, k: int, random_state: int | None = 0) -> NDArray[np.int32]:
+        """Each entry's fold, from 0 to k - 1. The folds hold equally many distinct pairs."""
+        return Pairs(self).folds(
+            check_integer("the number of folds", k, 2), np.random.default_rng(random_state)
+        )
+
+    def to_matrix(self, default_duplicates: str, n_threads: int) -> Matrix:
+        """One entry per pair. The default is "last" for ratings, and "sum" for counts, which drops zeros."""
+        check_choice("default_duplicates", default_duplicates, ("last", "sum"))
+        rule, counts = self.duplicates or default_duplicates, default_duplicates == "sum"
+        require_memory(20 * len(self) + 24 * self.shape[0], f"a matrix of {len(self):,} entries")
+        low, high = (float(self.values.min()), float(self.values.max())) if len(self) else (0.0, 0.0)
+        if counts and low < 0:
+            row = int((self.values < 0).argmax())
+            cause = f"have the value {self.values[row]:g} in row {row}, but a count cannot be negative"
+            raise self._refuse_entry(self.user_codes[row], self.item_codes[row], cause)
+        grouped = Grouped.of(self.user_codes, self.item_codes, self.shape, n_threads)
+        if rule == "error" and (repeats := grouped.repeats()).any():
+            row = int(grouped.positions[repeats].min())
+            cause = f'appear again in row {row}, and duplicates="error"'
+            raise self._refuse_entry(self.user_codes[row], self.item_codes[row], cause)
+        origin = 0.0 if counts else choose_origin(low, high, rule)
+        by_user = grouped.merged(
+            self.values,
+            self.weights,
+            self.times,
+            rule=rule,
+            origin=origin,
+            drop_zeros=counts,
+            n_threads=n_threads,
+        )
+        return Matrix(self.user_index, self.item_index, by_user, origin)

@@ -1,0 +1,89 @@
+"""The compressed form that models train on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import sparse
+from fastmf.data.ids import Ids, threads_for
+
+
+def planned(
+    keys: NDArray[np.int32], n_keys: int, n_threads: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Offsets and cursors for a counting sort by `keys`."""
+    # Each thread counts every key, so few enough are taken that the counts cost a byte per entry.
+    n_parts = max(1, min(threads_for(len(keys), n_threads), len(keys) // (8 * n_keys + 1)))
+    offsets, cursors = np.empty(n_keys + 1, np.int64), np.zeros((n_parts, n_keys), np.int64)
+    sparse.plan(keys, cursors, offsets)
+    return offsets, cursors
+
+
+def offsets_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, dtype=np.int64, out=offsets[1:])
+    return offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Compressed sparse rows. Within a row the indices ascend and do not repeat."""
+
+    offsets: NDArray[np.int64]
+    indices: NDArray[np.int32]
+    values: NDArray[np.float32]
+    weights: NDArray[np.float32] | None
+    n_columns: int
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return np.diff(self.offsets)
+
+    def transposed(self, n_threads: int) -> "Rows":
+        offsets, cursors = planned(self.indices, self.n_columns, n_threads)
+        new = self._blank(offsets, len(self))
+        sparse.transpose(
+            self.offsets,
+            self.indices,
+            self.values,
+            self.weights,
+            cursors,
+            new.indices,
+            new.values,
+            new.weights,
+        )
+        return new
+
+    def take(self, rows: NDArray[np.integer]) -> "Rows":
+        """A copy of these rows, in this order."""
+        starts = self.offsets[:-1][rows]
+        new = self._blank(offsets_of(self.offsets[1:][rows] - starts), self.n_columns)
+        for source, target in zip(self.entry_arrays, new.entry_arrays, strict=True):
+            sparse.copy_rows(source.view(np.int32), starts, new.offsets, target.view(np.int32))
+        return new
+
+    @property
+    def entry_arrays(self) -> list[NDArray[Any]]:
+        """The indices, the values and, if there are any, the weights."""
+        return [self.indices, self.values, *([] if self.weights is None else [self.weights])]
+
+    def _blank(self, offsets: NDArray[np.int64], n_columns: int) -> "Rows":
+        n = int(offsets[-1])
+        weights = None if self.weights is None else np.empty(n, np.float32)
+        return Rows(offsets, np.empty(n, np.int32), np.empty(n, np.float32), weights, n_columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """One entry per (user, item) pair. An entry's value is `origin` plus what the rows hold."""
+
+    users: Ids
+    items: Ids
+    by_user: Rows
+    origin: float = 0.0
+    by_item: Rows | None = None  # A store has it ready; otherwise whoever needs it transposes.

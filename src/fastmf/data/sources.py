@@ -1,0 +1,154 @@
+"""Tables that are read piece by piece, and the one for columns in memory."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import numpy as np
+
+from fastmf._system.threads import thread_count
+from fastmf.data.arrays import RowError, plain
+
+CHUNK_ROWS = 1 << 18
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Chunk:
+    columns: list[Any]  # NumPy or Arrow arrays.
+    where: Callable[[int], str]  # A row's place in the source, for messages.
+
+    @contextmanager
+    def locating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except RowError as error:
+            raise ValueError(f"{self.where(error.row)}: {error.cause}") from None
+
+
+class Source:
+    names: list[str]
+    has_header = True
+    label = ""  # The path of a file.
+    delimiter = ""  # Of a text file, whose cells have no types.
+    expected_rows = 0
+
+    def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
+        """Functions that any thread may call for the next rows of these columns. There is at least one.
+
+        `types` has "i" or "f" per column, if integers or floats would do in place of a text file's cells.
+        """
+        raise NotImplementedError
+
+    def _where(self, start: int, row: int) -> str:
+        return f"{self.label}, row {start + row + 1}" if self.label else f"row {start + row}"
+
+
+def in_parallel(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """The jobs' results in order, with only a few of them in memory at a time."""
+    jobs = iter(jobs)
+    first = list(islice(jobs, 2))
+    n_threads = min(thread_count(None), 16) if len(first) > 1 else 1
+    if n_threads == 1:
+        yield from (job() for job in chain(first, jobs))
+        return
+    from concurrent.futures import Future, ThreadPoolExecutor
+
+    with ThreadPoolExecutor(n_threads) as pool:
+        running: deque[Future[Result]] = deque()
+        for job in chain(first, jobs):
+            running.append(pool.submit(job))
+            if len(running) > n_threads + 1:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+
+
+class Columns(Source):
+    """A frame, a mapping of names to columns, or rows in an array or a list."""
+
+    def __init__(self, table: Any, label: str = "") -> None:
+        self.label = label
+        self._columns: list[Any]
+        library = type(table).__module__.partition(".")[0]
+        if isinstance(table, np.ndarray) and table.dtype.names:
+            table = {name: table[name] for name in table.dtype.names}
+        if library == "pandas" and table.ndim == 2:
+            if any(name is not None and name not in table.columns for name in table.index.names):
+                table = table.reset_index(allow_duplicates=True)
+            names, self._columns = table.columns, [column for _, column in table.items()]
+            self.has_header = list(names) != list(range(len(names)))
+        elif library == "polars" and hasattr(table, "lazy"):
+            table = table.collect() if hasattr(table, "collect") else table
+            names, self._columns = table.columns, table.get_columns()
+        elif isinstance(table, Mapping):
+            names, self._columns = list(table), list(table.values())
+        elif isinstance(table, np.ndarray | list | tuple):
+            self._columns = _columns_of_rows(table)
+            names, self.has_header = [f"column{at}" for at in range(len(self._columns))], False
+        elif hasattr(table, "__arrow_c_stream__") and library not in ("pandas", "polars"):
+            import pyarrow as pa
+
+            if not isinstance(table, pa.Table):
+                table = pa.RecordBatchReader.from_stream(table).read_all()
+            names, self._columns = table.column_names, table.columns
+        else:
+            raise TypeError(
+                f"expected a path, a frame, an array or a sparse matrix, not {type(table).__name__}"
+            )
+        self.names = [str(name) for name in names]
+        if len(lengths := set(map(len, self._columns))) > 1:
+            raise ValueError(f"the columns differ in length: {sorted(lengths)}")
+        self.expected_rows = max(lengths, default=0)
+
+    def append(self, name: str, column: Any) -> None:
+        if len(column) != self.expected_rows:
+            raise ValueError(f"{name} has {len(column)} values for {self.expected_rows} rows")
+        self.names.append(name)
+        self._columns.append(column)
+
+    def column(self, position: int) -> Any:
+        """As a NumPy or (perhaps chunked) Arrow array."""
+        column = self._columns[position]
+        library = type(column).__module__.partition(".")[0]
+        if library == "polars":
+            column = column.to_arrow()
+        elif (
+            library == "pandas"
+            and not isinstance(column.dtype, np.dtype)
+            and "Sparse" not in str(column.dtype)
+        ):
+            import pyarrow as pa
+
+            column = pa.array(column)
+        elif isinstance(column, np.ma.MaskedArray):
+            column = np.array(column.tolist(), object)
+        elif library != "pyarrow":
+            column = np.array(column, object) if isinstance(column, list | tuple) else np.asarray(column)
+            column = column[:, 0] if column.shape[1:] == (1,) else column
+            if column.ndim != 1:
+                raise ValueError(f"{self.names[position]!r} must be one column, not of shape {column.shape}")
+        self._columns[position] = column
+        return column
+
+    def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
+        columns = [self.column(position) for position in positions]
+
+        def load(start: int) -> Chunk:
+            pieces = (column[start : start + CHUNK_ROWS] for column in columns)
+            arrays = [piece if isinstance(piece, np.ndarray) else plain(piece) for piece in pieces]
+            return Chunk(arrays, partial(self._where, start))
+
+        return (partial(load, start) for start in range(0, max(self.expected_rows, 1), CHUNK_ROWS))
+
+
+def _columns_of_rows(rows: Any) -> list[Any]:
+    if not isinstance(rows, np.ndarray):
+        rows = np.array(rows, object) if len(rows) else np.empty((0, 2), np.int64)
+    if rows.ndim != 2:
+        raise ValueError(f"expected rows of equal length, not an array of shape {rows.shape}")
+    return list((np.asarray(rows) if isinstance(rows, np.matrix) else rows).T)

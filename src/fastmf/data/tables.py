@@ -1,0 +1,193 @@
+"""General tables: features, regression data and results."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import numpy as np
+
+from fastmf._system.files import replacing
+from fastmf.data.arrays import RowError, Text, is_text, plain, to_arrow
+from fastmf.data.cells import FORMULA, AmbiguousError, Spelling, is_missing, matching
+from fastmf.data.columns import position_of
+from fastmf.data.files import open_file, paths_in
+from fastmf.data.id_arrays import integers_if_plain
+from fastmf.data.layout import heads_table
+from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source, in_parallel
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+def read_table(
+    path: str | os.PathLike[str], *, text_columns: Sequence[str | int] = (), header: bool | None = None
+) -> "pa.Table":
+    """A text file's columns become integers, floats or text, with null for an empty cell.
+
+    `text_columns` (names or positions) stay text, as does a column of codes such as `007`.
+    Without a header, which `header` can settle, the names are column0, column1 and so on.
+    """
+    import pyarrow as pa
+
+    tables = []
+    for file in paths_in(path):
+        source = open_file(file, heads_table if header is None else lambda first, rest: header)
+        if not isinstance(source, Source):
+            raise ValueError(f"{path} holds a sparse matrix, not a table")
+        chunks = list(in_parallel(source.loaders(range(len(source.names)))))
+        columns = [pa.chunked_array(pieces) for pieces in zip(*(c.columns for c in chunks), strict=True)]
+        as_text = {position_of(column, source.names, "text") for column in text_columns}
+        if source.delimiter:
+            columns = _typed_columns(columns, as_text, source, chunks)
+        columns = [
+            column.cast("large_string") if at in as_text else column for at, column in enumerate(columns)
+        ]
+        tables.append(pa.Table.from_arrays(columns, source.names))
+    return pa.concat_tables(tables)
+
+
+def _typed_columns(columns: list[Any], as_text: set[int], source: Source, chunks: list[Chunk]) -> list[Any]:
+    spelling, typed = Spelling(source.delimiter == ";"), {}
+    for last_try in (False, True):  # What 1,234 means may be settled by a later column.
+        for at in sorted(set(range(len(columns))) - typed.keys()):
+            try:
+                typed[at] = _typed(plain(columns[at]), None if at in as_text else spelling)
+            except AmbiguousError as error:
+                for chunk in chunks if last_try else ():
+                    if error.row < len(chunk.columns[0]):
+                        cause = f"{error.cause} (column {source.names[at]!r})"
+                        raise ValueError(f"{chunk.where(error.row)}: {cause}") from None
+                    error.row -= len(chunk.columns[0])
+    return [typed[at] for at in range(len(columns))]
+
+
+def _typed(cells: "pa.Array", spelling: Spelling | None) -> "pa.Array":
+    if spelling is not None:
+        missing = is_missing(cells)
+        present = cells.filter(to_arrow(~missing)) if missing.any() else cells
+        text = Text.from_arrow(present)
+        numbers = integers_if_plain(text) if len(present) else np.empty(0)
+        try:
+            if isinstance(numbers, Text) and not _are_codes(present, text):
+                numbers = spelling.numbers(present)
+        except AmbiguousError as error:
+            raise AmbiguousError(np.flatnonzero(~missing)[error.row], error.cause) from None
+        except RowError:
+            pass
+        if not isinstance(numbers, Text):
+            filled = np.zeros(len(cells), numbers.dtype)
+            filled[~missing] = numbers
+            return _with_nulls(to_arrow(filled), missing)
+    return _with_nulls(cells, np.diff(Text.from_arrow(cells).offsets) == 0)
+
+
+def _are_codes(cells: "pa.Array", text: Text) -> bool:
+    """Digits that a float would not give back: zero-padded, or too many."""
+    return not (text.data == ord(".")).any() and bool(matching(cells, r"^(0\d+|\d{17,})$").any())
+
+
+def _with_nulls(array: "pa.Array", missing: Any) -> "pa.Array":
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    return pc.if_else(to_arrow(missing), pa.nulls(len(array), array.type), array) if missing.any() else array
+
+
+def as_table(frame: Any) -> "pa.Table":
+    """A pandas, Polars or Arrow frame, or a dict of columns. An unnamed pandas index is left out."""
+    import pyarrow as pa
+
+    if isinstance(frame, pa.Table):
+        return frame
+    source, arrays = Columns(frame), []
+    for at, name in enumerate(source.names):
+        try:
+            arrays.append(to_arrow(source.column(at)))
+        except pa.ArrowException as error:
+            raise TypeError(f"column {name!r} must hold one type: {error}") from None
+    return pa.Table.from_arrays(arrays, source.names)
+
+
+def write_table(
+    rows: "pa.Table | pa.RecordBatch | Iterable[pa.Table | pa.RecordBatch]",
+    path: str | os.PathLike[str] | None = None,
+) -> None:
+    """Write a table, or a stream of at least one, as the name says: .parquet, .tsv or CSV, perhaps with .gz.
+
+    Without a path, CSV goes to standard output. A file appears only once it is complete.
+    """
+    import pyarrow as pa
+
+    tables = iter([rows] if isinstance(rows, pa.Table | pa.RecordBatch) else rows)
+    first = next(tables, None)
+    if first is None:
+        raise ValueError("there is nothing to write")
+    tables = chain([first], tables)
+    if path is None or path == "-":
+        sys.stdout.flush()
+        _write_text(first.schema.names, tables, sys.stdout.buffer, ",", False)
+        sys.stdout.buffer.flush()
+        return
+    name = Path(path).name.lower()
+    with ExitStack() as stack:
+        is_device = Path(path).is_char_device() or Path(path).is_fifo()
+        file = stack.enter_context(open(path if is_device else stack.enter_context(replacing(path)), "wb"))
+        if name.endswith((".parquet", ".pq")):
+            import pyarrow.parquet as pq
+
+            writer = stack.enter_context(pq.ParquetWriter(file, first.schema))
+            for table in tables:
+                writer.write(table)
+        else:
+            delimiter = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+            _write_text(first.schema.names, tables, file, delimiter, name.endswith(".gz"))
+
+
+def _write_text(
+    names: list[str], tables: Iterable[Any], file: IO[bytes], delimiter: str, packed: bool
+) -> None:
+    import gzip
+
+    def lines(columns: list[Any]) -> Any:
+        text = _lines(columns, delimiter)
+        return gzip.compress(text, compresslevel=1, mtime=0) if packed else text  # Members may be chained.
+
+    file.write(lines([to_arrow(Text.from_strings([name])) for name in names]))
+    step = CHUNK_ROWS // 4
+    pieces = (table.slice(start, step) for table in tables for start in range(0, len(table), step))
+    jobs: Iterable[Callable[[], Any]] = (partial(lines, piece.columns) for piece in pieces)
+    for text in in_parallel(jobs):
+        file.write(text)
+
+
+def _lines(columns: list[Any], delimiter: str) -> memoryview:
+    """Arrow's own writer quotes all text or none; this quotes the cells that need it."""
+    import pyarrow.compute as pc
+
+    between, newline, nothing = to_arrow(Text.from_strings([delimiter, "\n", ""]))
+    cells = [_as_cells(plain(column)) for column in columns]
+    cells[-1] = pc.binary_join_element_wise(cells[-1], nothing, newline, null_handling="replace")
+    text = Text.from_arrow(pc.binary_join_element_wise(*cells, between, null_handling="replace"))
+    return text.data[text.offsets[0] : text.offsets[-1]].data
+
+
+def _as_cells(column: "pa.Array") -> "pa.Array":
+    import pyarrow.compute as pc
+
+    cells = column.cast("large_string")
+    if is_text(column):
+        text = Text.from_arrow(cells)
+        data = text.data[text.offsets[0] : text.offsets[-1]]
+        firsts = text.data[text.offsets[:-1][np.diff(text.offsets) > 0]]
+        if np.isin(firsts, list(b"'=+-@\t\r")).any():
+            cells = pc.replace_substring_regex(cells, f"^({FORMULA})", r"'\1")
+        # Semicolons and tabs are quoted too, since some spreadsheets split on them.
+        if any((data == special).any() for special in b'",;\t\r\n'):
+            cells = pc.replace_substring(cells, '"', '""')
+            cells = pc.replace_substring_regex(cells, '(?s)^(.*[",;\t\r\n].*)$', r'"\1"')
+    return cells
