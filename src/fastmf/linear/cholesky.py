@@ -1,0 +1,69 @@
+"""The normal equations, by Cholesky: the fast method, for a matrix that is not badly conditioned."""
+
+import numpy as np
+from scipy.linalg import blas, lapack
+
+from fastmf._system.limits import require_memory
+from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value, triangle_spread
+from fastmf.linear.inputs import Array
+from fastmf.linear.problem import Problem, lengths_of, unit_scale
+from fastmf.linear.refinement import refine, transposed_product
+from fastmf.linear.result import LeastSquaresResult
+
+# Rounding G costs ε / σ². Down to here that leaves six digits for the standard errors and for each step
+# of refinement.
+MIN_SINGULAR_VALUE = 3e-5
+
+
+def add_gram(G: Array, block: Array) -> Array:
+    """G + blockᵀblock: the upper triangle only, in place."""
+    by_column = block.strides[0] < block.strides[1]
+    return blas.dsyrk(1.0, block if by_column else block.T, 1.0, G, trans=by_column, overwrite_c=True)
+
+
+def factorize(G: Array) -> tuple[Array, Array, float] | None:
+    """Overwrite G with R, where RᵀR = G. Also give the columns' scale and R's least singular value at it."""
+    squares = G.diagonal().copy()
+    if not (squares.min() > 1e-140 and squares.max() < 1e140):  # False for NaN too.
+        return None
+    R, failed = lapack.dpotrf(G, overwrite_a=True)
+    scale = unit_scale(np.sqrt(squares))
+    smallest = 0 if failed else smallest_singular_value(R, scale)
+    return (R, scale, smallest) if smallest > MIN_SINGULAR_VALUE else None
+
+
+def _normal_equations(problem: Problem, shift: Array) -> tuple[Array, Array]:
+    if problem.sparse:
+        design = problem.design(shift)
+        return (design.T @ design).toarray(order="F"), design.T @ problem.weighted(problem.B)
+    G = np.zeros((problem.width, problem.width), order="F")
+    moments = np.zeros((problem.width, problem.B.shape[1]))
+    for block, targets in problem.blocks(1024, shift):
+        G = add_gram(G, block)
+        moments += transposed_product(block, targets)
+    return G, moments
+
+
+def solve_cholesky(problem: Problem) -> LeastSquaresResult | None:
+    n = problem.width
+    require_memory(16 * n * n, f"a Gram matrix of {n:,} columns")
+    shift = problem.shift()
+    G, moments = _normal_equations(problem, shift)
+    G[np.diag_indices(n)] += problem.penalty
+    if (factored := factorize(G)) is None:
+        return None
+    R, scale, smallest = factored
+    contraction = problem.tolerance / smallest**2
+    if problem.first:  # Undo the shift. It added multiples of the first column, so only R's first row knows.
+        R[0] += R[0, 0] * shift
+        moments += shift[:, None] * moments[0]
+        scale = unit_scale(lengths_of(R))
+        smallest = smallest_singular_value(R, scale)
+        contraction += problem.tolerance / smallest
+    factor = Triangular(scale, smallest, contraction, R, np.arange(n))
+    if smallest <= problem.tolerance or (refined := refine(problem, factor, moments)) is None:
+        return None
+    condition = condition_number(R, 1 / problem.units)
+    return LeastSquaresResult(
+        refined[0], n, refined[1], condition, "cholesky", True, lambda: triangle_spread(R, problem.penalty)
+    )

@@ -1,0 +1,134 @@
+"""Gradient descent and conjugate gradients, with a test of whether their answer can be trusted.
+
+A small gradient proves nothing: along a direction with a tiny singular value the gradient is small at any
+distance from the solution. So each matrix is also given a problem whose answer is known, which shows such
+directions (Avron, Druinsky and Toledo's condition estimate).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmf.linear.centred import Centred
+from fastmf.linear.inputs import Array
+from fastmf.linear.problem import EPS, Problem, lengths_of
+from fastmf.linear.result import LeastSquaresResult
+
+MAX_STEPS = 10_000
+ACCEPTED_ERROR = 1e-6  # A bound on the relative error, which is usually far smaller.
+POWER_STEPS = 5
+
+
+@dataclass
+class Operator:
+    """M = [C; diag(√penalty)] diag(scale)."""
+
+    C: Centred
+    scale: Array
+    method: str
+
+    def __post_init__(self) -> None:
+        problem = self.C.problem
+        self.damping = np.sqrt(problem.penalty[problem.first :]) if problem.ridge else None
+
+    def times(self, x: Array) -> Array:
+        x = x * self.scale
+        return self.C.times(x) if self.damping is None else np.r_[self.C.times(x), self.damping * x]
+
+    def transposed_times(self, r: Array) -> Array:
+        m = self.C.problem.height
+        product = self.C.transposed_times(r[:m])
+        return self.scale * (product if self.damping is None else product + self.damping * r[m:])
+
+    def stretch(self, x: Array) -> float:
+        return _norm(self.times(x)) / _norm(x)
+
+
+def _norm(v: Array) -> float:
+    return float(np.sqrt(np.einsum("i,i->", v, v)))
+
+
+def descend(M: Operator, b: Array) -> tuple[list[Array], bool]:
+    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … steps and at the end, and whether it settled."""
+    x, residual = np.zeros(len(M.scale)), b.copy()
+    trail, direction, previous, best_step = [x], x, np.inf, 0.0
+    floor, flat = EPS * _norm(b), 16 * EPS * np.sqrt(len(x))
+    for count in range(MAX_STEPS):
+        downhill = M.transposed_times(residual)  # The gradient of the mean squared error, times −m/2.
+        slope, distance = _norm(downhill), _norm(residual)
+        if distance <= floor or slope <= flat * distance:
+            return [*trail, x], True
+        direction = downhill + (slope / previous) ** 2 * direction if M.method == "cg" else downhill
+        image = M.times(direction)
+        last_step, best_step, previous = best_step, (slope / _norm(image)) ** 2, slope
+        # Barzilai and Borwein: the step that was best one move ago escapes steepest descent's zigzag.
+        step = last_step if M.method == "gd" and count else best_step
+        x = x + step * direction
+        residual -= step * image
+        if count & (count + 1) == 0:
+            trail.append(x)
+    return [*trail, x], False
+
+
+def _probe(M: Operator) -> tuple[float, bool]:
+    """M's least singular value that is not zero (0 if that stays unknown), and whether any is zero."""
+    known = np.random.default_rng(0).standard_normal(len(M.scale)) * (M.scale > 0)
+    trail, settled = descend(M, M.times(known))
+    # The part of the solution that is found last lies along the least singular values.
+    remainders = [trail[-1] - x for x in trail[:-1] if _norm(trail[-1] - x) > 1e-9 * _norm(known)]
+    smallest = min(map(M.stretch, remainders), default=1.0)
+    missed = known - trail[-1]
+    if not settled or _norm(missed) <= ACCEPTED_ERROR:
+        return smallest * settled, False
+    missed -= descend(M, M.times(missed))[0][-1]
+    if not missed.any() or M.stretch(missed) > M.C.problem.tolerance:
+        return 0.0, False
+    return smallest, True
+
+
+def _largest(M: Operator) -> float:
+    v = np.random.default_rng(0).standard_normal(len(M.scale))
+    for _ in range(POWER_STEPS):
+        v = M.transposed_times(M.times(v / _norm(v)))
+    return float(np.sqrt(_norm(v)))
+
+
+def _solve(M: Operator, b: Array, smallest: float) -> tuple[Array, bool]:
+    b = b if M.damping is None else np.r_[b, np.zeros(len(M.scale))]
+    x = descend(M, b)[0][-1]
+    residual = b - M.times(x)
+    bound = min(_norm(M.transposed_times(residual)), _norm(residual) * smallest)  # The error × smallest².
+    return x * M.scale, smallest > 0 and bound <= ACCEPTED_ERROR * smallest**2 * (_norm(x) + _norm(b))
+
+
+def solve_iterative(problem: Problem, method: str) -> LeastSquaresResult:
+    """Solve by "gd" or "cg". The result says whether the solution was verified."""
+    C, first = Centred(problem), problem.first
+    squares = np.asarray((C.matrix * C.matrix).sum(axis=0)).ravel()
+    # A column that varies only in its last digits is the intercept again.
+    varies = squares > (problem.tolerance * C.shift[first:]) ** 2 * problem.weights.sum()
+    squares = squares * varies + problem.penalty[first:]
+    used = squares > 0
+    scaled = Operator(C, np.divide(1, np.sqrt(squares), out=np.zeros(len(used)), where=used), method)
+    smallest, dependent = _probe(scaled)
+    converged, solutions = True, []
+    for b in C.targets.T:
+        x, verified = _solve(scaled, b, smallest)
+        if dependent and verified:
+            # Descent from zero ends at the shortest solution in the units it works in: now the caller's.
+            units = used / problem.units[first:]
+            fitted = scaled.times(np.divide(x, scaled.scale, out=np.zeros_like(x), where=used))
+            plain = Operator(C, units / (units * np.sqrt(squares)).max(), method)
+            trail, verified = descend(plain, fitted)
+            if verified := verified and _norm(plain.times(trail[-1]) - fitted) <= 1e-12 * _norm(fitted):
+                x = trail[-1] * plain.scale
+        converged &= verified
+        solutions.append(x)
+    X = np.array(solutions).T
+    rank = None if dependent or not smallest else first + int(used.sum())
+    condition = np.inf
+    if rank == problem.width or (dependent and problem.wide):
+        lengths = (np.sqrt(squares) / problem.units[first:])[used]
+        condition = _largest(scaled) / smallest * float(lengths.max() / lengths.min())
+    norms = lengths_of(C.targets - C.times(X))
+    return LeastSquaresResult(C.with_intercept(X), rank, norms, condition, method, bool(converged))

@@ -1,0 +1,57 @@
+"""Choosing, among equally good solutions, the shortest in the caller's units.
+
+The rank is judged on scaled columns, where the pseudo-inverse would minimize another norm. So the linear
+relations among the columns are found there, and the norm is minimized subject to them.
+"""
+
+import numpy as np
+from scipy.linalg import qr, solve_triangular
+
+from fastmf.linear.inputs import Array
+from fastmf.linear.problem import lengths_of
+
+
+def relations(R: Array, rank: int, tolerance: float, noise: float) -> Array:
+    """T such that R[:, rank:] = R[:, :rank] T, with exact zeros for the columns that take no part.
+
+    Rounding error left in their place would let a column in tiny units, whose coefficient is huge, move
+    the other coefficients.
+    """
+    T = solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False) if rank else R[:0]
+    involved = (np.abs(T) > noise).any(axis=1)
+    if involved.any() and not involved.all():
+        Q, S = qr(R[:rank, :rank][:, involved], mode="economic")
+        projected = Q.T @ R[:rank, rank:]
+        if lengths_of(R[:rank, rank:] - Q @ projected).max() <= tolerance * max(1, np.abs(T).max()):
+            T[~involved] = 0
+            T[involved] = solve_triangular(S, projected)
+    T[np.abs(T) <= tolerance] = 0
+    return T
+
+
+class RowSpace:
+    """The matrix's products depend on x only through Mx, where M = [I T] in the caller's units."""
+
+    def __init__(self, T: Array, order: Array, scale: Array) -> None:
+        """`order` lists the independent columns and then the others; column j was multiplied by scale[j]."""
+        rank = len(T)
+        involved = T.any(axis=1)
+        self.alone = order[:rank][~involved]
+        self.tied = np.r_[order[:rank][involved], order[rank:]]
+        self._rows = np.c_[np.eye(involved.sum()), T[involved]] / scale[self.tied]
+        self._rows /= np.abs(self._rows).max(axis=1, keepdims=True, initial=0)
+        # With its rows sorted by size and its columns pivoted, QR keeps the small rows accurate.
+        by_size = np.argsort(-np.abs(self._rows).max(axis=0, initial=0), kind="stable")
+        self.tied, self._rows = self.tied[by_size], self._rows[:, by_size]
+        self.basis, self._triangle, self._pivots = self._rows.T, self._rows[:, :0], np.arange(0)
+        if involved.any():
+            self.basis, self._triangle, self._pivots = qr(self._rows.T, mode="economic", pivoting=True)
+
+    def shortest(self, X: Array) -> Array:
+        """The shortest X' with MX' = MX."""
+        kept = (self._rows @ X[self.tied])[self._pivots]
+        if kept.size and not self._triangle.diagonal().all():
+            return np.full_like(X, np.nan)
+        X = X.copy()
+        X[self.tied] = self.basis @ solve_triangular(self._triangle, kept, trans="T") if kept.size else 0
+        return X

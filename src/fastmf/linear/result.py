@@ -1,0 +1,33 @@
+"""What a least-squares solver returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from fastmf.linear.inputs import Array
+
+# Per unknown, its variance's square root for noise of variance 1; and the degrees of freedom the fit used.
+Spread = tuple[Array, float]
+
+
+@dataclass(slots=True, eq=False)
+class LeastSquaresResult:
+    """The answer of `lstsq`.
+
+    Attributes:
+        solution: float64, of shape (n,) or (n, k) as b is (m,) or (m, k).
+        rank: The numerical rank of the weighted matrix, with a ridge's rows √ridge·I under it. None where an
+            iterative method found dependent columns, which it cannot count.
+        residual_norm: √(Σ w (b − Ax)²): a float, or one for each right-hand side.
+        condition: An estimate of that matrix's 2-norm condition number; infinity if its rank is not full.
+        method: "cholesky", "qr", "svd", "gd" or "cg".
+        converged: False only if gradient descent stopped short of the solution.
+    """
+
+    solution: Array
+    rank: int | None
+    residual_norm: Any
+    condition: float
+    method: str
+    converged: bool = True
+    _spread: Callable[[], Spread] | None = field(default=None, repr=False)

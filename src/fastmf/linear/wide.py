@@ -1,0 +1,65 @@
+"""More columns than rows: nothing here builds a matrix of columns × columns."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastmf._system.limits import require_memory
+from fastmf.linear.centred import Centred
+from fastmf.linear.cholesky import factorize
+from fastmf.linear.factor import condition_number
+from fastmf.linear.orthogonal import by_pivoting, solve_orthogonal, triangulate
+from fastmf.linear.problem import EPS, Problem, lengths_of, unit_scale
+from fastmf.linear.result import LeastSquaresResult
+
+MAX_STEPS = 4
+
+
+def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
+    """x = Cᵀy with (CCᵀ + ridge I) y = b. Lying in C's row space, that x is the shortest solution."""
+    if (problem.units != 1).any():
+        return None
+    require_memory(24 * problem.height**2, f"a Gram matrix of {problem.height:,} rows")
+    C, ridge = Centred(problem), problem.ridge
+    G = C.matrix @ C.matrix.T
+    G = C.project(C.project(G.toarray() if problem.sparse else G).T)
+    # Neither u nor a row of weight zero has a part in y, so any positive eigenvalue will do for them.
+    typical = G.diagonal().max()
+    if problem.first:
+        G += np.outer(typical * C.u, C.u)
+    G[np.diag_indices(len(G))] += ridge + typical * (C.roots == 0)
+    if (factored := factorize(np.asfortranarray(G))) is None:
+        return None
+    R, _, smallest = factored
+    X, Y = np.zeros((C.matrix.shape[1], C.targets.shape[1])), np.zeros_like(C.targets)
+    residuals = C.targets
+    for step in range(1, MAX_STEPS + 1):
+        change = lapack.dpotrs(R, residuals - ridge * Y)[0]
+        X, Y = X + C.transposed_times(change), Y + change
+        residuals = C.targets - C.times(X)
+        if (problem.tolerance / smallest**2) ** step < EPS:
+            break
+    rank = problem.width if ridge else int(np.count_nonzero(C.roots))
+    condition = condition_number(R, np.ones(len(R))) if C.roots.all() else np.inf
+    if ridge:
+        condition = float(np.sqrt(lengths_of(R).max() ** 2 / ridge))
+    return LeastSquaresResult(C.with_intercept(X), rank, lengths_of(residuals), condition, "cholesky")
+
+
+def solve_wide_ridge(problem: Problem, method: str) -> LeastSquaresResult | None:
+    """A ridge keeps x in the row space. With x = Qz for an orthonormal basis Q of it, ‖x‖ = ‖z‖."""
+    R, _ = triangulate(problem, np.zeros(0))
+    if (found := by_pivoting(problem, R, unit_scale(lengths_of(R)))) is None:
+        return None
+    space, first = found.row_space(problem), problem.first
+    Q = np.zeros((problem.width, max(1, found.rank - first)))
+    Q[space.alone, np.arange(len(space.alone))] = 1
+    Q[space.tied, len(space.alone) : found.rank - first] = space.basis
+    Q /= problem.units[:, None]
+    reduced = Problem(problem.A @ Q[first:], problem.B, problem.weights, problem.ridge, bool(first), problem.names)
+    reduced.check_and_rescale()
+    if (result := solve_orthogonal(reduced, method)) is None:
+        return None
+    Z = result.solution * reduced.units[:, None]
+    X = np.r_[Z[:first], Q[first:] @ Z[first:]]
+    condition = float(np.hypot(1, np.linalg.norm(R / problem.units, 2) / np.sqrt(problem.ridge)))
+    return LeastSquaresResult(X, problem.width, result.residual_norm, condition, result.method)
