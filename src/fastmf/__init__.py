@@ -17,6 +17,7 @@ _HOMES = {
     "evaluate": "evaluation.evaluate",
     "load": "models.loading",
     "lstsq": "linear.least_squares",
+    "prepare": "data.preparing",
     "read": "data.reading",
     "tune": "evaluation.tuning",
 }
@@ -24,6 +25,7 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions as Interactions
+    from fastmf.data.preparing import prepare as prepare
     from fastmf.data.reading import read as read
     from fastmf.evaluation.evaluate import evaluate as evaluate
     from fastmf.evaluation.tuning import tune as tune

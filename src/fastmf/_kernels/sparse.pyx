@@ -167,7 +167,7 @@ def merge(
     cdef bint weighted = weights is not None, timed = times.shape[0] > 0, later
     cdef int64_t row, at, first, stop, to
     cdef uint32_t chosen, other
-    cdef double value, mass, total, weighted_total
+    cdef double value, weight, mass, total, weighted_total
     for row in prange(counts.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256):
         at, to, stop = offsets[row], offsets[row], offsets[row + 1]
         while at < stop:
@@ -183,9 +183,9 @@ def merge(
                     later = not timed or times[other] >= times[chosen] or times[chosen] != times[chosen]
                     if values[other] > values[chosen] if rule == MAX else later == (rule == LAST):
                         chosen = other
-                    total = total + values[other]
-                    mass = mass + (weights[other] if weighted else 1)
-                    weighted_total = weighted_total + <double>values[other] * (weights[other] if weighted else 1)
+                    weight = weights[other] if weighted else 1
+                    total, mass = total + values[other], mass + weight
+                    weighted_total = weighted_total + weight * values[other]
                     at = at + 1
                 if rule == SUM:
                     value, mass = total, mass / (at - first)

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from fastmf import __version__
+from fastmf.cli.prepare import prepare
 
 
 class _Commands(click.Group):
@@ -21,7 +22,7 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(str(error).splitlines()) or repr(error)) from error
 
 
-@click.group(cls=_Commands, commands=[])
+@click.group(cls=_Commands, commands=[prepare])
 @click.version_option(__version__, prog_name="fastmf")
 def main() -> None:
     """Fast matrix factorization that needs no tuning."""

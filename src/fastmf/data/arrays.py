@@ -1,4 +1,4 @@
-"""Passing arrays between NumPy and Arrow. Arrow's own ways import pandas, which takes longer than most jobs."""
+"""Passing arrays between NumPy and Arrow. Arrow's own ways import pandas, which outlasts most jobs."""
 
 from dataclasses import dataclass
 from itertools import accumulate
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 class RowError(ValueError):
     """A fault in one row of an array. Whoever knows where the array came from says where that is."""
 
-    def __init__(self, row: int, cause: str) -> None:
+    def __init__(self, row: "int | np.integer", cause: str) -> None:
         super().__init__(int(row), cause)
         self.row, self.cause = int(row), cause
 
@@ -73,7 +73,11 @@ def to_numpy(array: "pa.Array") -> NDArray[Any]:
     import pyarrow as pa
 
     if pa.types.is_boolean(array.type):
-        return _bits(array, 1)
+        packed, start = (
+            np.frombuffer(array.buffers()[1] or b"", np.uint8)[array.offset // 8 :],
+            array.offset % 8,
+        )
+        return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
     kind = (
         "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
     )
@@ -85,12 +89,6 @@ def to_numpy(array: "pa.Array") -> NDArray[Any]:
 
 def nulls(array: "pa.Array") -> NDArray[np.bool_]:
     return to_numpy(array.is_null()) if array.null_count else np.zeros(len(array), bool)
-
-
-def _bits(array: "pa.Array", buffer: int) -> NDArray[np.bool_]:
-    packed = np.frombuffer(array.buffers()[buffer] or b"", np.uint8)[array.offset // 8 :]
-    start = array.offset % 8
-    return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
 
 
 def plain(array: "pa.Array | pa.ChunkedArray") -> "pa.Array":

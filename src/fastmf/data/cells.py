@@ -13,7 +13,7 @@ from fastmf.data.arrays import RowError, Text, nulls, to_arrow, to_numpy
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
 # The start of what a spreadsheet would run. "-ab_1", "+4412" and "@ann" can call nothing.
 FORMULA = r"(?s)'*(?:=|[-+@\t\r].*[^\w.@ -])"
 
@@ -128,10 +128,7 @@ class Spelling:
 
         with suppress(ValueError):
             return to_numpy(cells.cast("int64"))
-        if (
-            not len(cells)
-            or matching(cells[:1], r"^[-+\d., eE]*$")[0] > matching(cells[:1], r"\d-|\..*\.20")[0]
-        ):
+        if matching(cells[:1], r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$").all():
             with suppress(RowError):
                 return self.numbers(cells)
         with suppress(ValueError):
@@ -144,15 +141,16 @@ class Spelling:
     def _settled(self, cells: "pa.Array", readings: list[Reading], advice: str) -> NDArray[Any]:
         """Strikes from `readings` those that the column contradicts."""
         results = _fitting(cells, readings)
-        if len(results) == 2 and not np.array_equal(*results.values(), equal_nan=True):
+        first, *others = results.values()
+        if others and not np.array_equal(first, others[0], equal_nan=True):
             for piece in self._whole_column():
                 with suppress(RowError):  # Reported when its turn comes.
                     _fitting(piece.filter(to_arrow(~is_missing(piece))), readings)
                 if len(readings) == 1:
                     return results[readings[0]]
-            row = int(np.not_equal(*results.values()).argmax())
+            row = int((first != others[0]).argmax())
             raise AmbiguousError(row, f"{cells[row].as_py()!r} can be read in two ways: {advice}")
-        return next(iter(results.values()))
+        return first
 
 
 def _fitting(cells: "pa.Array", readings: list[Reading]) -> dict[Reading, NDArray[Any]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,14 @@ from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.data.columns import names_counts
-from fastmf.data.entries import Entries
+from fastmf.data.entries import Batch, Entries
 from fastmf.data.id_arrays import kind_of
 from fastmf.data.ids import Encoder, threads_for
 from fastmf.data.interactions import Interactions
 
 
 class Collector:
-    """Iterating gives each batch's arrays by role; "user" and "item" are the `encoders`' provisional codes."""
+    """Iterating gives each batch's arrays by role, with the `encoders`' provisional codes for its ids."""
 
     def __init__(self, parts: list[Entries]) -> None:
         self._parts = parts
@@ -34,27 +35,24 @@ class Collector:
 
     def __iter__(self) -> Iterator[dict[str, NDArray[Any]]]:
         users, items = self.encoders.values()
-        typed: dict[str, str] = {}
         with ThreadPoolExecutor(1) as helper:
-            for part in self._parts:
-                for batch in part.batches():
-                    self.skipped += batch.skipped
-                    for role, ids in batch.ids.items() if len(batch) and not part.source.delimiter else ():
-                        if typed.setdefault(role, kind_of(ids)) != kind_of(ids):
+            for batch in self._batches():
+                self.skipped += batch.skipped
+                item_codes = partial(items.add, batch.ids["item"])
+                if threads_for(self.expected_rows) > 1:
+                    item_codes = partial(helper.submit(item_codes).result)
+                yield {"user": users.add(batch.ids["user"]), "item": item_codes(), **batch.numbers}
+
+    def _batches(self) -> Iterator[Batch]:
+        """Only in text files may integer ids turn out to be text; elsewhere 7 and "7" would be merged."""
+        kinds: dict[str, str] = {}
+        for part in self._parts:
+            for batch in part.batches():
+                if len(batch) and not part.source.delimiter:
+                    for role, ids in batch.ids.items():
+                        if kinds.setdefault(role, kind_of(ids)) != kind_of(ids):
                             raise TypeError(f"{role} ids must be all integers or all text, not some of each")
-                    if threads_for(self.expected_rows) > 1:
-                        item_codes = helper.submit(items.add, batch.ids["item"])
-                        yield {
-                            "user": users.add(batch.ids["user"]),
-                            "item": item_codes.result(),
-                            **batch.numbers,
-                        }
-                    else:
-                        yield {
-                            "user": users.add(batch.ids["user"]),
-                            "item": items.add(batch.ids["item"]),
-                            **batch.numbers,
-                        }
+                yield batch
 
     def require_entries(self, count: int) -> None:
         if count == 0 and (label := self._parts[0].source.label):
@@ -76,10 +74,8 @@ def collect(parts: list[Entries], duplicates: str | None, borrowed: dict[str, ND
         array.resize(size, refcheck=False)
     arrays |= borrowed
     users, items = (encoder.finish_codes(arrays[role]) for role, encoder in collector.encoders.items())
-    return Interactions(
-        users, items, arrays["user"], arrays["item"], arrays["value"], arrays.get("weight"), arrays.get("time"),
-        duplicates, collector.columns, collector.skipped,
-    )  # fmt: skip
+    entry_arrays = arrays["user"], arrays["item"], arrays["value"], arrays.get("weight"), arrays.get("time")
+    return Interactions(users, items, *entry_arrays, duplicates, collector.columns, collector.skipped)
 
 
 def _appended(array: NDArray[Any] | None, size: int, piece: NDArray[Any], expected: int) -> NDArray[Any]:

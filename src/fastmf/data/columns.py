@@ -50,7 +50,9 @@ def names_counts(value_column: str | None) -> bool:
     if value_column is None:
         return True
     key = _key(value_column)
-    return re.sub("^(n|num|total)(?=.*s$)", "", key) in _COUNTS.split() or key.endswith("count")
+    return re.sub("^(n|num|total)(?=.*s$)", "", key) in _COUNTS.split() or bool(
+        re.search(r"(?i:[\W_]count)$|Count$", value_column)
+    )
 
 
 def position_of(column: Any, names: Sequence[str], role: str) -> int:

@@ -55,9 +55,9 @@ class Grouped:
         weights: NDArray[np.float32] | None,
         times: NDArray[Any] | None,
         *,
-        rule: str,
-        origin: float,
-        drop_zeros: bool,
+        rule: str = "last",
+        origin: float = 0.0,
+        drop_zeros: bool = False,
         n_threads: int,
     ) -> Rows:
         """One entry per pair. The result takes over this object's memory."""
@@ -75,9 +75,7 @@ class Grouped:
                 if array is not None:
                     sparse.copy_rows(array.view(np.int32), self.offsets[:-1], offsets, array.view(np.int32))
                     array.resize(offsets[-1], refcheck=False)
-        rows = Rows(offsets, self.indices, self.positions.view(np.float32), new_weights, self.n_columns)
-        if offsets[-1] < len(values) and not all(
-            np.isfinite(a.max(initial=0)) and np.isfinite(a.min(initial=0)) for a in rows.entry_arrays[1:]
-        ):
+        new_values = self.positions.view(np.float32)
+        if not np.isfinite([new_values.min(initial=0), new_values.max(initial=0)]).all():
             raise ValueError("the sum over a repeated pair is too large for float32")
-        return rows
+        return Rows(offsets, self.indices, new_values, new_weights, self.n_columns)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
-from fastmf.data.cells import Spelling, is_missing, seconds_of
+from fastmf.data.cells import AmbiguousError, Spelling, is_missing, seconds_of
 from fastmf.data.columns import choose_columns
 from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized
 from fastmf.data.sources import Chunk, Source, in_parallel
@@ -92,7 +92,7 @@ class Entries:
         try:
             times, missing = self._numbers(cells, role, as_times=True)
         except (RowError, TypeError) as error:
-            return "two ways: write dates" in str(error)
+            return isinstance(error, AmbiguousError)  # Dates such as 01/02/2024.
         times = times if missing is None else times[~missing]
         if len(times) == 0 or not times.min() >= EARLIEST_TIMESTAMP:
             return False
@@ -164,7 +164,7 @@ class Entries:
             try:
                 present = self._numbers(cells.take(to_arrow(rows)), role, as_times)[0]
             except RowError as error:
-                raise RowError(rows[error.row], error.cause) from None
+                raise type(error)(rows[error.row], error.cause) from None
             numbers = np.zeros(len(cells), present.dtype)
             numbers[rows] = present
             return numbers, missing

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import stat
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from fastmf.data.layout import DELIMITERS, HeaderTest
 from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
 from fastmf.data.text_files import TextFile
 
-COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh91AY": "bz2", b"\x28\xb5\x2f\xfd": "zstd"}
+COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh[1-9]1AY": "bz2", b"\\(\xb5/\xfd": "zstd"}
 
 
 def paths_in(source: Any) -> list[Path]:
@@ -55,7 +56,7 @@ def open_file(path: Path, is_header: HeaderTest, delimiters: tuple[str, ...] = D
 
     with raw() as file:
         magic = file.read(16)
-    compression = next((name for start, name in COMPRESSIONS.items() if magic.startswith(start)), None)
+    compression = next((name for start, name in COMPRESSIONS.items() if re.match(start, magic)), None)
 
     @contextmanager
     def unpacked() -> Iterator[Any]:

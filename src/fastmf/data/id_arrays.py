@@ -1,7 +1,6 @@
 """Whatever holds ids, as 64-bit integers or as text."""
 
 import sys
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any, TypeAlias
 
@@ -25,7 +24,7 @@ def normalized(ids: Any, role: str) -> IdArray:
         return ids
     if isinstance(ids, np.ndarray):
         return _from_numpy(ids, role)
-    if isinstance(ids, str | bytes) or not isinstance(ids, Iterable):
+    if isinstance(ids, str | bytes) or not hasattr(ids, "__iter__"):
         return _from_objects([ids.as_py() if hasattr(ids, "as_py") else ids], role)
     library = type(ids).__module__.partition(".")[0]
     if library not in ("pyarrow", "pandas", "polars"):

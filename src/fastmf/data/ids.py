@@ -143,7 +143,7 @@ class Ids:
     def from_tensors(cls, tensors: dict[str, NDArray[Any]]) -> "Ids":
         """The reverse of `to_tensors`. Raises ValueError for anything that it could not have given."""
         form = {name: (tensor.dtype.name, tensor.ndim) for name, tensor in tensors.items()}
-        arrays = {name: np.require(tensor, requirements="CA") for name, tensor in tensors.items()}
+        arrays = {name: np.require(tensor, requirements=["C", "A"]) for name, tensor in tensors.items()}
         ids: IdArray
         if form in ({"integers": ("int64", 1)}, {"integers": ("uint64", 1)}):
             ids = normalized(integers := arrays["integers"], "")
@@ -174,9 +174,15 @@ class Encoder:
         ids, data = self._numbering.distinct()
         return Text(ids, data) if self._dtype is None else ids[:-1].view(self._dtype)
 
-    def add(self, ids: IdArray, codes: NDArray[np.int32] | None = None) -> NDArray[np.int32]:
+    @property
+    def peak_bytes(self) -> int:
+        """A bound on the memory that the ids so far take while the table grows or they are sorted."""
+        ids, data = self._numbering.distinct()
+        return 128 * len(ids) + 2 * len(data)
+
+    def add(self, ids: IdArray) -> NDArray[np.int32]:
         """Provisional codes, in the order of first appearance."""
-        codes = np.empty(len(ids), np.int32) if codes is None else codes
+        codes = np.empty(len(ids), np.int32)
         if len(ids) == 0:
             return codes
         if self._dtype is not None and (isinstance(ids, Text) or ids.dtype != self._dtype):

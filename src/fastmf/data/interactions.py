@@ -19,6 +19,10 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
+def describe_pair(users: Ids, items: Ids, user_code: int, item_code: int) -> str:
+    return f"user {users.take([user_code])[0].as_py()!r} and item {items.take([item_code])[0].as_py()!r}"
+
+
 class Described:
     """What interactions tell about themselves, in memory or in a store."""
 
@@ -57,10 +61,6 @@ class Described:
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__}: {self.summary()}>"
-
-    def _refuse_entry(self, user: int, item: int, cause: str) -> ValueError:
-        ids = self.user_index.take([user])[0].as_py(), self.item_index.take([item])[0].as_py()
-        return ValueError(f"user {ids[0]!r} and item {ids[1]!r} {cause}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -141,12 +141,12 @@ class Interactions(Described):
         if counts and low < 0:
             row = int((self.values < 0).argmax())
             cause = f"have the value {self.values[row]:g} in row {row}, but a count cannot be negative"
-            raise self._refuse_entry(self.user_codes[row], self.item_codes[row], cause)
+            raise self._fault(row, cause)
         grouped = Grouped.of(self.user_codes, self.item_codes, self.shape, n_threads)
         if rule == "error" and (repeats := grouped.repeats()).any():
             row = int(grouped.positions[repeats].min())
             cause = f'appear again in row {row}, and duplicates="error"'
-            raise self._refuse_entry(self.user_codes[row], self.item_codes[row], cause)
+            raise self._fault(row, cause)
         origin = 0.0 if counts else choose_origin(low, high, rule)
         by_user = grouped.merged(
             self.values,
@@ -158,3 +158,7 @@ class Interactions(Described):
             n_threads=n_threads,
         )
         return Matrix(self.user_index, self.item_index, by_user, origin)
+
+    def _fault(self, row: int, cause: str) -> ValueError:
+        pair = describe_pair(self.user_index, self.item_index, self.user_codes[row], self.item_codes[row])
+        return ValueError(f"{pair} {cause}")

@@ -26,7 +26,6 @@ class Layout:
     names: list[str]
     has_header: bool
     lines_before: int  # Titles and the header.
-    sample: list[Row]
 
 
 def single_delimited(text: bytes, delimiter: str) -> tuple[bytes, str]:
@@ -92,43 +91,49 @@ def _is_plain_header(row: Row, width: int) -> bool:
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
-    """The commonest number of fields, and how many rows have it. In short files titles must not outvote it."""
+    """The commonest number of fields below any one-field titles, and how many rows have it."""
     widths = Counter(map(len, rows[next((at for at, row in enumerate(rows) if len(row) > 1), 0) :]))
     width = max(widths, key=lambda width: (widths[width], width))
     return width, widths[width]
 
 
-def _merit(delimiter: str, rows: list[Row]) -> tuple[bool, bool, float, int]:
+def _merit(delimiter: str, rows: list[Row]) -> tuple[bool, bool, bool, float, int]:
     width, count = _usual_width(rows)
     share = count / len(rows) if width > 1 else 0
+    if delimiter == " " and len(rows[0]) == 1 and not any(is_number(cell) for row in rows for cell in row):
+        share = 0  # A list of names.
     named = any(_is_plain_header(row, width) for row in rows[:30])
-    # Spaces also occur within fields, so they count only when nothing else will do.
-    return named and share > 0.3, share > 0.5 and delimiter != " ", share, width
+    # Spaces also occur within fields, so they count only when nothing else will do; "::" never does.
+    return (
+        named and share > 0.3,
+        share > 0.5 and delimiter == "::",
+        share > 0.5 and delimiter != " ",
+        share,
+        width,
+    )
+
+
+def _filled_records(head: bytes, delimiter: str) -> list[tuple[int, int, Row]]:
+    lines = islice(records(*single_delimited(head, delimiter)), 200)
+    stripped = ((before, end, [cell.strip() for cell in row]) for before, end, row in lines)
+    return [line for line in stripped if any(line[2])]
 
 
 def find_layout(head: bytes, is_header: HeaderTest, delimiters: tuple[str, ...] = DELIMITERS) -> Layout:
-    """From the first whole lines of a file."""
-    parsed = {}
-    for delimiter in delimiters:
-        if delimiter == delimiters[0] or delimiter.encode() in head:
-            lines = islice(records(*single_delimited(head, delimiter)), 200)
-            cells = ((before, end, [cell.strip() for cell in row]) for before, end, row in lines)
-            if filled := [line for line in cells if any(line[2])]:
-                parsed[delimiter] = filled
-    if not parsed:
+    """From the first whole lines of a file. One that no delimiter suits has one column."""
+    parsed = {one: _filled_records(head, one) for one in delimiters if one == "," or one.encode() in head}
+    if not all(parsed.values()):
         raise ValueError("the file is empty")
-    merits = {delimiter: _merit(delimiter, [line[2] for line in parsed[delimiter]]) for delimiter in parsed}
-    delimiter = max(merits, key=merits.__getitem__)
-    if merits[delimiter][2] <= 0.3 and delimiter != delimiters[0]:  # One column.
-        return find_layout(head, is_header, (",",))
+    merits = {one: _merit(one, [row for _, _, row in lines]) for one, lines in parsed.items()}
+    delimiter = max((one for one in merits if merits[one][3] > 0.3), key=merits.__getitem__, default=",")
     befores, ends, rows = map(list, zip(*parsed[delimiter], strict=True))
-    if delimiter == "::":  # MovieLens's files have no header.
-        is_header = lambda first, rest: False  # noqa: E731
     width = _usual_width(rows)[0]
-    top, has_header = _find_top(rows, width, is_header)
+    numbered = [row[0] for row in rows[1:4]] == ["1", "2", "3"]
+    if len(rows[0]) == width - 1 and numbered and _is_plain_header(rows[0], width - 1):
+        rows[0] = ["", *rows[0]]  # R leaves its row numbers without a heading.
+    top, has_header = _find_top(rows, width, heads_entries if delimiter == "::" else is_header)
     names = rows[top] if has_header else [f"column{at}" for at in range(width)]
-    lines_before = ends[top] if has_header else befores[top]
-    return Layout(delimiter, names, has_header, lines_before, rows[top + has_header :])
+    return Layout(delimiter, names, has_header, ends[top] if has_header else befores[top])
 
 
 def _find_top(rows: list[Row], width: int, is_header: HeaderTest) -> tuple[int, bool]:

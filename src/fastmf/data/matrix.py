@@ -27,6 +27,16 @@ def offsets_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
     return offsets
 
 
+def row_ranges(offsets: NDArray[np.int64], n_entries: int) -> list[tuple[int, int]]:
+    """Consecutive ranges of rows with at most `n_entries` each, but for a row that has more by itself."""
+    ranges, start = [], 0
+    while start < len(offsets) - 1:
+        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + n_entries, "right")) - 1)
+        ranges.append((start, stop))
+        start = stop
+    return ranges
+
+
 @dataclass(frozen=True, eq=False)
 class Rows:
     """Compressed sparse rows. Within a row the indices ascend and do not repeat."""

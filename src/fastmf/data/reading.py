@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Column = str | int | bool | None
+_NUMERIC = ("int", "float", "double", "timestamp")
 _ONLY_IDS = {"value": False, "weight": False, "time": False}
 
 
@@ -64,11 +65,8 @@ def as_interactions(data: Any, y: Any = None, like: Any = None, *, borrow: bool 
     4 to 8 bytes per entry. It is for results that are dropped after `to_matrix`.
     """
     if y is None:
-        result = (
-            _read(data, {}, None, _kinds(like) if paths_in(data) else {}, borrow)
-            if not is_store(data)
-            else Store(data)
-        )
+        kinds = _kinds(like) if is_store(data) or paths_in(data) else {}
+        result = _read(data, {}, None, kinds, borrow)
         return result.load() if isinstance(result, Store) else result
     if isinstance(data, Interactions | Store | str | os.PathLike) or is_sparse(data):
         raise ValueError(
@@ -149,7 +147,7 @@ def _read(
         check_choice("duplicates", duplicates, DUPLICATES)
     if is_store(source):
         source = Store(source)
-    opened = [source] if isinstance(source, Interactions | Store) else open_sources(source, given)
+    opened: list[Any] = [source] if isinstance(source, Interactions | Store) else open_sources(source, given)
     if isinstance(first := opened[0], Source):
         parts = [Entries(part, given, kinds) for part in opened]
         return collect(parts, duplicates, _borrowed(parts[0]) if borrow and not first.label else {})
@@ -182,9 +180,8 @@ def _borrowed(entries: Entries) -> dict[str, Any]:
             column = column.chunk(0)
         if isinstance(column, np.ndarray):
             columns[role] = column.view(np.int64) if column.dtype.kind == "M" else column
-        elif hasattr(column, "buffers") and not column.null_count:
-            if str(column.type).startswith(("int", "float", "double", "timestamp")):
-                columns[role] = to_numpy(column)
+        elif hasattr(column, "buffers") and str(column.type).startswith(_NUMERIC) and not column.null_count:
+            columns[role] = to_numpy(column)
     if "value" in entries.positions and ("value" not in columns or columns["value"].dtype.kind not in "biuf"):
         return {}
     return {role: column for role, column in columns.items() if can_borrow(column, role)}

@@ -1,6 +1,6 @@
 """Which entries to hold out. All rows of a repeated pair fall on the same side."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ class Pairs:
 
     def __init__(self, data: "Interactions") -> None:
         self._data = data
-        self._of_entry: NDArray[np.int64] | slice = slice(None)
+        self._of_entry: Any = slice(None)  # Each entry's pair, as an index; without repeats, itself.
         self._first_entries: NDArray[np.bool_] | slice = slice(None)
         grouped = Grouped.of(data.user_codes, data.item_codes, data.shape, thread_count(None))
         starts = ~grouped.repeats()

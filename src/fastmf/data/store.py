@@ -18,7 +18,7 @@ from fastmf.data.compressing import DUPLICATES
 from fastmf.data.entries import narrowed
 from fastmf.data.ids import Ids
 from fastmf.data.interactions import Described, Interactions
-from fastmf.data.matrix import Matrix, Rows
+from fastmf.data.matrix import Matrix, Rows, row_ranges
 
 FORMAT = "fastmf-store"
 VERSION = 1
@@ -30,9 +30,12 @@ ID_TYPES = {
 }
 ENTRY_TYPES = {"indices": "<i4", "values": "<f4", "weights": "<f4"}
 _FIELDS = {
-    "entries": int, "user_ids": str, "item_ids": str, "weighted": bool, "origin": float,
-    "duplicates": str, "duplicates_chosen": bool, "repeats": int, "columns": dict, "skipped": int,
-}  # fmt: skip
+    **dict.fromkeys(("entries", "repeats", "dropped_zeros", "skipped"), int),
+    **dict.fromkeys(("user_ids", "item_ids", "duplicates"), str),
+    **dict.fromkeys(("weighted", "implicit", "duplicates_chosen"), bool),
+    "origin": float,
+    "columns": dict,
+}
 _CHECKED_AT_ONCE = 1 << 22
 
 
@@ -40,16 +43,6 @@ def is_store(source: Any) -> bool:
     if isinstance(source, list | tuple) and len(source) == 1:
         source = source[0]
     return isinstance(source, str | os.PathLike) and (Path(source).expanduser() / MANIFEST).is_file()
-
-
-def row_ranges(offsets: NDArray[np.int64], n_entries: int) -> list[tuple[int, int]]:
-    """Consecutive ranges of rows with at most `n_entries` each, but for a row that has more by itself."""
-    ranges, start = [], 0
-    while start < len(offsets) - 1:
-        stop = max(start + 1, int(np.searchsorted(offsets, offsets[start] + n_entries, "right")) - 1)
-        ranges.append((start, stop))
-        start = stop
-    return ranges
 
 
 class Store(Described):
@@ -67,6 +60,11 @@ class Store(Described):
 
     def __len__(self) -> int:
         return self._facts["entries"]
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether it was prepared as counts."""
+        return self._facts["implicit"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.path.resolve(),)
@@ -163,6 +161,11 @@ class Store(Described):
             raise ValueError(
                 f"the store {self.path} was prepared as ratings, in which 0 is a known value: "
                 "prepare it again with --implicit to use them as counts"
+            )
+        if default_duplicates == "last" and self._facts["dropped_zeros"]:
+            raise ValueError(
+                f"the store {self.path} was prepared as counts, without its zeros: "
+                "prepare it again with --ratings to use them as ratings"
             )
         return Matrix(self.user_index, self.item_index, self._by_user, origin, self._by_item)
 

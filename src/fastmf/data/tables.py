@@ -12,12 +12,13 @@ from typing import IO, TYPE_CHECKING, Any
 import numpy as np
 
 from fastmf._system.files import replacing
-from fastmf.data.arrays import RowError, Text, is_text, plain, to_arrow
-from fastmf.data.cells import FORMULA, AmbiguousError, Spelling, is_missing, matching
+from fastmf.data.arrays import Text, is_text, plain, to_arrow
+from fastmf.data.cells import FORMULA
+from fastmf.data.column_types import typed_columns
 from fastmf.data.columns import position_of
 from fastmf.data.files import open_file, paths_in
-from fastmf.data.id_arrays import integers_if_plain
 from fastmf.data.layout import heads_table
+from fastmf.data.matrix import offsets_of
 from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source, in_parallel
 
 if TYPE_CHECKING:
@@ -29,73 +30,44 @@ def read_table(
 ) -> "pa.Table":
     """A text file's columns become integers, floats or text, with null for an empty cell.
 
-    `text_columns` (names or positions) stay text, as does a column of codes such as `007`.
+    `text_columns` (names or positions) stay text, as does a column of codes such as `007`. In a
+    column that is mostly numbers, any other cell is an error naming its line.
     Without a header, which `header` can settle, the names are column0, column1 and so on.
     """
     import pyarrow as pa
 
     tables = []
-    for file in paths_in(path):
+    for file in paths_in(os.fspath(path)):
         source = open_file(file, heads_table if header is None else lambda first, rest: header)
         if not isinstance(source, Source):
             raise ValueError(f"{path} holds a sparse matrix, not a table")
-        chunks = list(in_parallel(source.loaders(range(len(source.names)))))
-        columns = [pa.chunked_array(pieces) for pieces in zip(*(c.columns for c in chunks), strict=True)]
-        as_text = {position_of(column, source.names, "text") for column in text_columns}
-        if source.delimiter:
-            columns = _typed_columns(columns, as_text, source, chunks)
-        columns = [
-            column.cast("large_string") if at in as_text else column for at, column in enumerate(columns)
-        ]
-        tables.append(pa.Table.from_arrays(columns, source.names))
+        tables.append(
+            _whole_table(source, {position_of(name, source.names, "text") for name in text_columns})
+        )
     return pa.concat_tables(tables)
 
 
-def _typed_columns(columns: list[Any], as_text: set[int], source: Source, chunks: list[Chunk]) -> list[Any]:
-    spelling, typed = Spelling(source.delimiter == ";"), {}
-    for last_try in (False, True):  # What 1,234 means may be settled by a later column.
-        for at in sorted(set(range(len(columns))) - typed.keys()):
-            try:
-                typed[at] = _typed(plain(columns[at]), None if at in as_text else spelling)
-            except AmbiguousError as error:
-                for chunk in chunks if last_try else ():
-                    if error.row < len(chunk.columns[0]):
-                        cause = f"{error.cause} (column {source.names[at]!r})"
-                        raise ValueError(f"{chunk.where(error.row)}: {cause}") from None
-                    error.row -= len(chunk.columns[0])
-    return [typed[at] for at in range(len(columns))]
-
-
-def _typed(cells: "pa.Array", spelling: Spelling | None) -> "pa.Array":
-    if spelling is not None:
-        missing = is_missing(cells)
-        present = cells.filter(to_arrow(~missing)) if missing.any() else cells
-        text = Text.from_arrow(present)
-        numbers = integers_if_plain(text) if len(present) else np.empty(0)
-        try:
-            if isinstance(numbers, Text) and not _are_codes(present, text):
-                numbers = spelling.numbers(present)
-        except AmbiguousError as error:
-            raise AmbiguousError(np.flatnonzero(~missing)[error.row], error.cause) from None
-        except RowError:
-            pass
-        if not isinstance(numbers, Text):
-            filled = np.zeros(len(cells), numbers.dtype)
-            filled[~missing] = numbers
-            return _with_nulls(to_arrow(filled), missing)
-    return _with_nulls(cells, np.diff(Text.from_arrow(cells).offsets) == 0)
-
-
-def _are_codes(cells: "pa.Array", text: Text) -> bool:
-    """Digits that a float would not give back: zero-padded, or too many."""
-    return not (text.data == ord(".")).any() and bool(matching(cells, r"^(0\d+|\d{17,})$").any())
-
-
-def _with_nulls(array: "pa.Array", missing: Any) -> "pa.Array":
+def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     import pyarrow as pa
-    import pyarrow.compute as pc
 
-    return pc.if_else(to_arrow(missing), pa.nulls(len(array), array.type), array) if missing.any() else array
+    chunks = list(in_parallel(source.loaders(range(len(source.names)))))
+    columns = [pa.chunked_array(pieces) for pieces in zip(*(chunk.columns for chunk in chunks), strict=True)]
+    if not source.delimiter:
+        columns = [
+            column.cast("large_string") if at in as_text else column for at, column in enumerate(columns)
+        ]
+        return pa.Table.from_arrays(columns, source.names)
+
+    def where(row: int) -> str:
+        starts = offsets_of(np.array([len(chunk.columns[0]) for chunk in chunks]))
+        at = int(np.searchsorted(starts, row, "right")) - 1
+        return chunks[at].where(row - int(starts[at]))
+
+    with Chunk(columns, where).locating_errors():
+        columns = typed_columns(columns, source.names, as_text, source.delimiter == ";")
+    # A delimiter at the end of every line is no column.
+    kept = [at for at, name in enumerate(source.names) if name or columns[at].null_count < len(columns[at])]
+    return pa.Table.from_arrays(columns, source.names).select(kept)
 
 
 def as_table(frame: Any) -> "pa.Table":

@@ -2,6 +2,7 @@
 
 import codecs
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import IO, Any
@@ -71,7 +72,18 @@ class TextFile(Source):
         if types and (numbers := self._plain_numbers(block, n_lines, positions, types)):
             return Chunk(numbers, lambda row: f"{self.label}, line {line + row}")
         block, separator = single_delimited(block, self.delimiter)
-        cells = self._cells(block, separator, line, n_lines, positions)
+        try:
+            cells = self._cells(block, separator, positions)
+        except ValueError as error:
+            # A line of nothing but padding is blank, however many fields it has.
+            emptied = re.sub(rb"(?m)^[ \t%b]+(?=\r?$)" % separator.encode(), b"", block)
+            if emptied != block:
+                return self._load(emptied, line, n_lines, positions, "")
+            self._check_rows(block, separator, line)
+            self._check_encoding(block, line)
+            raise ValueError(f"{self.label}, after line {line}: {error}") from None
+        if len(cells[0]) < n_lines and b'"' in block:  # An open quote may have swallowed rows.
+            self._check_rows(block, separator, line)
         filled = np.logical_or.reduce([np.diff(Text.from_arrow(column).offsets) > 0 for column in cells])
         if not filled.all():  # Spreadsheets write a blank row as ",,".
             cells = [column.filter(to_arrow(filled)) for column in cells]
@@ -93,40 +105,20 @@ class TextFile(Source):
             return [row.view(f"{kind}8") for row, kind in zip(out, types, strict=True)]
         return []
 
-    def _cells(
-        self, block: bytes, separator: str, line: int, n_lines: int, positions: Sequence[int]
-    ) -> list[Any]:
+    def _cells(self, block: bytes, separator: str, positions: Sequence[int]) -> list[Any]:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
         names = [str(at) for at in range(len(self.names))]
         wanted = [names[at] for at in positions]
         quote = separator != UNIT_SEPARATOR and b'"' in block and '"'
-        columns = arrow_csv.ConvertOptions(
-            column_types=dict.fromkeys(wanted, pa.large_string()), include_columns=wanted
+        as_text = dict.fromkeys(wanted, pa.large_string())
+        table = arrow_csv.read_csv(
+            pa.BufferReader(block or b"\n"),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
+            arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=bool(quote)),
+            arrow_csv.ConvertOptions(column_types=as_text, include_columns=wanted),
         )
-
-        def skip_if_blank(row: Any) -> str:
-            return "error" if row.text.strip(f" \t{separator}") else "skip"
-
-        try:
-            table = arrow_csv.read_csv(
-                pa.BufferReader(block or b"\n"),
-                arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-                arrow_csv.ParseOptions(
-                    delimiter=separator,
-                    quote_char=quote,
-                    newlines_in_values=bool(quote),
-                    invalid_row_handler=skip_if_blank,
-                ),
-                columns,
-            )
-        except pa.ArrowInvalid as error:
-            self._check_rows(block, separator, line)
-            self._check_encoding(block, line)
-            raise ValueError(f"{self.label}, after line {line}: {error}") from None
-        if quote and table.num_rows < n_lines:  # An open quote may have swallowed rows.
-            self._check_rows(block, separator, line)
         return [tidied(plain(column)) for column in table.columns]
 
     def _check_rows(self, block: bytes, separator: str, line: int) -> None:

@@ -1,0 +1,90 @@
+"""Sorting more entries than memory holds: scatter them by row range on disk, then take each range in turn."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf.data.matrix import offsets_of, row_ranges
+
+Arrays = dict[str, NDArray[Any]]
+
+
+class Spill:
+    """Batches of arrays in a file without a name, which therefore goes even if the process is killed."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._contents: list[dict[str, tuple[np.dtype[Any], int]]] = []
+
+    def close(self) -> None:
+        self._file.close()
+
+    def append(self, batch: Arrays) -> None:
+        self._contents.append({name: (array.dtype, len(array)) for name, array in batch.items()})
+        self._file.writelines(np.ascontiguousarray(array).data for array in batch.values())
+
+    @property
+    def dtypes(self) -> dict[str, np.dtype[Any]]:
+        """For each name, a type that holds all its batches."""
+        return {name: np.result_type(*{c[name][0] for c in self._contents}) for name in self._contents[0]}
+
+    def drain(self) -> Iterator[Arrays]:
+        with self._file as file:
+            file.seek(0)
+            for content in self._contents:
+                yield {name: np.fromfile(file, dtype, n) for name, (dtype, n) in content.items()}
+
+
+def in_row_ranges(
+    batches: Iterable[Arrays],
+    key: str,
+    counts: NDArray[np.int64],
+    dtypes: dict[str, np.dtype[Any]],
+    capacity: int,
+    folder: Path,
+) -> Iterator[tuple[int, int, Arrays]]:
+    """(start, stop, the entries with start <= key < stop in their order), about `capacity` entries at a time.
+
+    `counts` says how many entries have each key, and so where on disk each range belongs.
+    """
+    offsets = offsets_of(counts)
+    ranges = row_ranges(offsets, capacity)
+    starts, stops = np.array(ranges).T
+    range_of_key = np.repeat(np.arange(len(ranges), dtype=np.min_scalar_type(len(ranges))), stops - starts)
+    cursors = offsets[starts]
+    with ExitStack() as stack:
+        files = {name: stack.enter_context(tempfile.TemporaryFile(dir=folder)) for name in dtypes}
+        # Small groups sort in cache, but each is cut into one write per range.
+        for group in _joined(batches, min(capacity // 2, 4096 * len(ranges))):
+            targets = range_of_key.take(group[key])
+            order, sizes = np.argsort(targets, kind="stable"), np.bincount(targets, minlength=len(ranges))
+            bounds = offsets_of(sizes)
+            for name, file in files.items():
+                array = group[name].take(order).astype(dtypes[name], copy=False)
+                for target in np.flatnonzero(sizes):
+                    file.seek(cursors[target] * array.itemsize)
+                    file.write(array[bounds[target] : bounds[target + 1]].data)
+            cursors += sizes
+
+        def read(name: str, start: int, stop: int) -> NDArray[Any]:
+            files[name].seek(offsets[start] * dtypes[name].itemsize)
+            return np.fromfile(files[name], dtypes[name], offsets[stop] - offsets[start])
+
+        for start, stop in ranges:
+            yield start, stop, {name: read(name, start, stop) for name in files}
+
+
+def _joined(batches: Iterable[Arrays], size: int) -> Iterator[Arrays]:
+    waiting: list[Arrays] = []
+    for batch in batches:
+        waiting.append(batch)
+        if sum(len(next(iter(one.values()))) for one in waiting) >= size:
+            yield {name: np.concatenate([one[name] for one in waiting]) for name in batch}
+            waiting.clear()
+    if waiting:
+        yield {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
