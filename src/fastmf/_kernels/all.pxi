@@ -1,0 +1,8 @@
+# Every vectorized kernel. baseline.pyx, avx2.pyx and avx512.pyx each compile this for their own target.
+
+include "vectors.pxi"
+include "dense.pxi"
+include "gram.pxi"
+include "rows.pxi"
+include "sgd.pxi"
+include "top.pxi"

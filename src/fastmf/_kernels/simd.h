@@ -1,0 +1,129 @@
+/* Vector primitives and the register tile, for the instruction set that the compiler targets.
+ *
+ * LANES      floats in a vec
+ * GROUP      dot products that vfold reduces at once
+ * TILE_ROWS  rows of a register tile, which is up to TILE_VECS vecs wide */
+#pragma once
+#include <stddef.h>
+
+#ifdef _MSC_VER
+#define FORCE_INLINE __forceinline
+#define UNROLL
+#else
+#define FORCE_INLINE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 8")
+#endif
+#define PRIMITIVE static FORCE_INLINE
+
+/* The kernels rely on `cdef inline` to turn constant arguments into unrolled loops. */
+#undef CYTHON_INLINE
+#define CYTHON_INLINE FORCE_INLINE
+
+#if defined(__aarch64__) || defined(_M_ARM64)
+#include <arm_neon.h>
+enum { LANES = 4, GROUP = 4, TILE_ROWS = 8 };
+typedef float32x4_t vec;
+#define vsplat vdupq_n_f32
+#define vload vld1q_f32
+#define vstore vst1q_f32
+#define vadd vaddq_f32
+#define vsub vsubq_f32
+#define vmul vmulq_f32
+#define vdiv vdivq_f32
+#define vmax vmaxq_f32
+#define vsum vaddvq_f32
+#define vload_group vload
+#define vfma(a, b, c) vfmaq_f32(c, a, b)
+#define prefetch(address) __builtin_prefetch(address)
+PRIMITIVE vec vfold(const vec *a) { return vpaddq_f32(vpaddq_f32(a[0], a[1]), vpaddq_f32(a[2], a[3])); }
+PRIMITIVE unsigned vreaches(vec a, vec b) {
+    const uint32_t bits[4] = {1, 2, 4, 8};
+    return vaddvq_u32(vandq_u32(vcgeq_f32(a, b), vld1q_u32(bits)));
+}
+
+#else
+#include <immintrin.h>
+#if defined(__AVX512F__)
+enum { LANES = 16, GROUP = 8, TILE_ROWS = 8 };
+typedef __m512 vec;
+#define X86(name) _mm512_##name##_ps
+#elif defined(__AVX2__)
+enum { LANES = 8, GROUP = 8, TILE_ROWS = 4 };
+typedef __m256 vec;
+#define X86(name) _mm256_##name##_ps
+#else
+enum { LANES = 4, GROUP = 4, TILE_ROWS = 4 };
+typedef __m128 vec;
+#define X86(name) _mm_##name##_ps
+#endif
+#define vsplat X86(set1)
+#define vload X86(loadu)
+#define vstore X86(storeu)
+#define vadd X86(add)
+#define vsub X86(sub)
+#define vmul X86(mul)
+#define vdiv X86(div)
+#define vmax X86(max)
+#define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
+
+/* In each 128-bit part, lane i gets the sum of that part of a[i]. */
+PRIMITIVE vec fold_parts(const vec *a) {
+    vec low = vadd(X86(unpacklo)(a[0], a[1]), X86(unpackhi)(a[0], a[1]));
+    vec high = vadd(X86(unpacklo)(a[2], a[3]), X86(unpackhi)(a[2], a[3]));
+    return vadd(X86(shuffle)(low, high, 0x44), X86(shuffle)(low, high, 0xEE));
+}
+PRIMITIVE float sum128(__m128 a) {
+    a = _mm_add_ps(a, _mm_movehl_ps(a, a));
+    return _mm_cvtss_f32(_mm_add_ss(a, _mm_shuffle_ps(a, a, 1)));
+}
+#define SUM256(a) sum128(_mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)))
+
+#if defined(__AVX512F__)
+#define vfma X86(fmadd)
+#define vsum _mm512_reduce_add_ps
+#define vload_group(p) _mm512_zextps256_ps512(_mm256_loadu_ps(p))
+#define vreaches(a, b) _mm512_cmp_ps_mask(a, b, _CMP_GE_OQ)
+PRIMITIVE vec vfold(const vec *a) {
+    vec p = fold_parts(a), q = fold_parts(a + 4);
+    vec r = vadd(_mm512_shuffle_f32x4(p, q, 0x44), _mm512_shuffle_f32x4(p, q, 0xEE));
+    return _mm512_maskz_add_ps(0xFF, _mm512_shuffle_f32x4(r, r, 0x08), _mm512_shuffle_f32x4(r, r, 0x0D));
+}
+#elif defined(__AVX2__)
+#define vfma X86(fmadd)
+#define vload_group vload
+#define vreaches(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_GE_OQ))
+PRIMITIVE float vsum(vec a) { return SUM256(a); }
+PRIMITIVE vec vfold(const vec *a) {
+    vec p = fold_parts(a), q = fold_parts(a + 4);
+    return vadd(_mm256_permute2f128_ps(p, q, 0x20), _mm256_permute2f128_ps(p, q, 0x31));
+}
+#else
+#define vfma(a, b, c) vadd(vmul(a, b), c)
+#define vsum sum128
+#define vload_group vload
+#define vfold fold_parts
+#define vreaches(a, b) _mm_movemask_ps(_mm_cmpge_ps(a, b))
+#endif
+#endif
+
+#ifdef _MSC_VER
+PRIMITIVE int lowest_bit(unsigned mask) { unsigned long bit; _BitScanForward(&bit, mask); return (int)bit; }
+#else
+#define lowest_bit __builtin_ctz
+#endif
+
+enum { TILE_VECS = 3, TILE_SIZE = TILE_ROWS * TILE_VECS };
+
+/* tile[i][c] += sum over k < depth of a[i * a_row + k * a_step] * (vec c of b + k * b_step) */
+PRIMITIVE void tile_product(vec *tile, int rows, int vecs, const float *a, ptrdiff_t a_row, ptrdiff_t a_step,
+                            const float *b, ptrdiff_t b_step, ptrdiff_t depth) {
+    for (ptrdiff_t k = 0; k < depth; k++, a += a_step, b += b_step) {
+        vec right[TILE_VECS];
+        UNROLL for (int c = 0; c < vecs; c++) right[c] = vload(b + c * LANES);
+        UNROLL for (int i = 0; i < rows; i++) {
+            vec left = vsplat(a[i * a_row]);
+            UNROLL for (int c = 0; c < vecs; c++)
+                tile[i * TILE_VECS + c] = vfma(left, right[c], tile[i * TILE_VECS + c]);
+        }
+    }
+}
