@@ -1,0 +1,75 @@
+"""The back end for entries in this process's memory, or mapped into it from a store."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from fastmf.backends.base import USERS, Backend, Summary
+from fastmf.backends.dense import Floats, slices
+from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
+from fastmf.data.matrix import Matrix, Rows
+
+
+def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDArray[np.intp]:
+    """Random users, in ascending order, whose entries just reach `max_entries`."""
+    order = np.random.default_rng(seed).permutation(len(counts))
+    return np.sort(order[: np.searchsorted(np.cumsum(counts[order]), max_entries) + 1])
+
+
+class CpuBackend(Backend):
+    def __init__(self, matrix: Matrix, n_threads: int) -> None:
+        self.matrix, self.n_threads = matrix, n_threads
+        self.ids, self.origin = (matrix.users, matrix.items), matrix.origin
+        self.weighted, self._by_item = matrix.by_user.weights is not None, matrix.by_item
+
+    def rows(self, side: int) -> Rows:
+        if side == USERS:
+            return self.matrix.by_user
+        if self._by_item is None:
+            self._by_item = self.matrix.by_user.transposed(self.n_threads)
+        return self._by_item
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary.of(self.matrix.by_user)
+
+    @cached_property
+    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        by_user = self.matrix.by_user
+        if self._by_item is not None:
+            return by_user.counts, self._by_item.counts
+        per_item = np.zeros(by_user.n_columns, np.int64)
+        for run in slices(len(by_user.indices), max(1 << 16, 4 * len(per_item))):
+            per_item += np.bincount(by_user.indices[run], minlength=len(per_item))
+        return by_user.counts, per_item
+
+    def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
+        moments = self.moments(1 - side, other.vectors)
+        return solve_rows(self.rows(side), equations, own, other, moments, self.n_threads)
+
+    def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
+        return add_neighbors(self.rows(side), vectors, weighted, self.n_threads)
+
+    def sample(self, max_entries: int, seed: int) -> Matrix:
+        by_user = self.matrix.by_user
+        if len(by_user.indices) <= max_entries and by_user.indices.flags.writeable:
+            return self.matrix
+        users = sampled_users(by_user.counts, max_entries, seed)
+        return replace(
+            self.matrix, users=self.matrix.users.subset(users), by_user=by_user.take(users), by_item=None
+        )
+
+    def fingerprint(self) -> str:
+        digest = xxhash.xxh3_128()
+        for array in (self.matrix.by_user.offsets, *self.matrix.by_user.entry_arrays):
+            digest.update(array.data)
+        return digest.hexdigest()
+
+    def seen(self) -> Rows:
+        return self.matrix.by_user
+
+    def release(self) -> None:
+        self._by_item = self.matrix.by_item

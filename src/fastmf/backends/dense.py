@@ -1,0 +1,73 @@
+"""Tall float32 matrices as the kernels want them: aligned, with rows padded to whole cache lines."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from fastmf._kernels import simd
+
+Floats = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+LINE = 16  # floats in a cache line
+STEP_WORK = 2**32  # multiply-adds per kernel call: Ctrl-C is heard between calls
+
+
+def padded_width(columns: int) -> int:
+    return -(-columns // LINE) * LINE
+
+
+def zeros(*shape: int) -> Floats:
+    size = math.prod(shape)
+    memory = np.zeros(size + LINE, np.float32)
+    start = -memory.__array_interface__["data"][0] // 4 % LINE
+    return memory[start : start + size].reshape(shape)
+
+
+def padded(array: ArrayLike, *shape: int) -> Floats:
+    """A copy in the corner of aligned zeros, by default with only the last axis padded."""
+    array = np.asarray(array)
+    out = zeros(*(shape or (*array.shape[:-1], padded_width(array.shape[-1]))))
+    out[tuple(map(slice, array.shape))] = array
+    return out
+
+
+def slices(length: int, step: int) -> Iterator[slice]:
+    step = max(step, 1)
+    return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def useful_threads(work: float, n_threads: int) -> int:
+    """Fewer threads for a job of so few multiply-adds that waking them would cost more."""
+    return max(1, min(n_threads, int(work / 500_000)))
+
+
+def multiply(tall: Floats, small: NDArray[Any], n_threads: int, out: Floats | None = None) -> Floats:
+    """tall @ small, padded. `out` may be `tall`."""
+    out = zeros(len(tall), padded_width(small.shape[1])) if out is None else out
+    small = padded(small, tall.shape[1], out.shape[1])
+    n_threads = useful_threads(len(tall) * small.size, n_threads)
+    scratch = zeros(n_threads, simd.STRIP_ROWS * tall.shape[1])
+    for rows in slices(len(tall), STEP_WORK * n_threads // small.size):
+        simd.multiply(tall[rows], small, out[rows], scratch, n_threads)
+    return out
+
+
+def cross(left: Floats, right: Floats, n_threads: int) -> Doubles:
+    """leftᵀ right. Parts of a fixed size are summed in float64, whatever the number of threads."""
+    shape, part_rows = (left.shape[1], right.shape[1]), 2048
+    total = np.zeros(shape)
+    for rows in slices(len(left), part_rows * min(256, max(4, 2**22 // total.size))):
+        parts = zeros(-(-(rows.stop - rows.start) // part_rows), *shape)
+        simd.cross(left[rows], right[rows], parts, left is right, min(n_threads, len(parts)))
+        total += parts.sum(axis=0, dtype=np.float64)
+    return np.triu(total) + np.triu(total, 1).T if left is right else total
+
+
+def random_vectors(n_rows: int, rank: int, low: float, high: float, seed: int, n_threads: int) -> Floats:
+    vectors = zeros(n_rows, padded_width(rank))
+    simd.randomize(vectors, rank, low, high, seed, useful_threads(16 * vectors.size, n_threads))
+    return vectors

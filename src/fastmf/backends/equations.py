@@ -1,0 +1,128 @@
+"""The least-squares problem of each row, and the one solver that every method hands it to."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fastmf._kernels import simd
+from fastmf.backends.dense import LINE, STEP_WORK, Floats, padded_width, useful_threads, zeros
+from fastmf.data.matrix import Rows
+
+READINGS = ("ratings", "linear", "log", "binary")
+
+
+@dataclass(frozen=True)
+class Solver:
+    """At most `steps` steps, or until what is left to gain is `tolerance` of what there was.
+
+    A `relaxation` above 1 overshoots the row's optimum, anticipating the other side's next move.
+    """
+
+    method: int
+    steps: int
+    tolerance: float
+    relaxation: float = 1.0
+
+
+CG = Solver(0, 2, 0.02)
+RELAXED_CG = replace(CG, relaxation=1.4)
+CHOLESKY = Solver(1, 4, 1e-11)
+NONNEGATIVE = Solver(2, 8, 0.02)
+NONNEGATIVE_EXACT = Solver(2, 10_000, 1e-14)
+
+
+@dataclass(eq=False)
+class Embedding:
+    """One side's padded vectors (n, width) and its biases (n,), if the model has any."""
+
+    vectors: Floats
+    biases: Floats | None = None
+
+    def __getitem__(self, rows: slice) -> "Embedding":
+        return Embedding(self.vectors[rows], None if self.biases is None else self.biases[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class Equations:
+    """Each row's x = (vector, bias) minimizes, with its neighbours' vectors vⱼ and biases cⱼ fixed,
+
+        ratings:   Σⱼ wⱼ ((rⱼ − center) gain − cⱼ − x·(vⱼ, 1))²  + penalty
+        implicit:  Σⱼ [(1 + gain wⱼ f(rⱼ)) (1 − x·vⱼ)² − (x·vⱼ)²] + penalty
+
+    where penalty = xᵀ(diag(diagonal + extra_diagonal) + coupling) x − 2 pull·x, and `reading` names f.
+    `extra_diagonal` and `pull` differ by row: they are pairs, and a row's is pair[0][row] @ pair[1].
+    Vectors over x are laid out by `with_bias`.
+    """
+
+    diagonal: Floats
+    reading: str = "ratings"
+    center: float = 0.0
+    gain: float = 1.0
+    coupling: Floats | None = None
+    extra_diagonal: tuple[Floats, Floats] | None = None
+    pull: tuple[Floats, Floats] | None = None
+    solver: Solver = CG
+
+    def __getitem__(self, rows: slice) -> "Equations":
+        extra, pull = (pair and (pair[0][rows], pair[1]) for pair in (self.extra_diagonal, self.pull))
+        return replace(self, extra_diagonal=extra, pull=pull)
+
+
+def with_bias(per_dimension: ArrayLike, for_bias: ArrayLike) -> Floats:
+    """Lay out (..., rank) numbers for a vector and (...) for its bias as the solver reads them."""
+    per_dimension = np.asarray(per_dimension)
+    *leading, rank = per_dimension.shape
+    out = zeros(*leading, padded_width(rank) + LINE)
+    out[..., :rank], out[..., -LINE] = per_dimension, for_bias
+    return out
+
+
+def batches(rows: Rows, entry_work: int, row_work: int, n_threads: int) -> Iterator[tuple[slice, int]]:
+    """Runs of rows short enough for Ctrl-C to be heard, each with the threads that it is worth."""
+    work = int(rows.offsets[-1] - rows.offsets[0]) * entry_work + len(rows) * row_work
+    cuts = [0, len(rows)]
+    if work > STEP_WORK * n_threads:
+        done = (rows.offsets - rows.offsets[0]) * entry_work + np.arange(len(rows) + 1) * row_work
+        cuts = sorted({*cuts, *np.searchsorted(done, np.arange(0, work, STEP_WORK * n_threads)).tolist()})
+    return ((slice(*run), useful_threads(work, n_threads)) for run in pairwise(cuts) if run[1])
+
+
+def solve_rows(
+    rows: Rows, equations: Equations, own: Embedding, other: Embedding, moments: Floats | None, n_threads: int
+) -> float:
+    """Improve `own` in place and return the sum of the rows' objectives.
+
+    `moments`, a typical neighbour's (vⱼ, 1)², preconditions `CG`; the other solvers need none.
+    """
+    width, solver = own.vectors.shape[1], equations.solver
+    entry_work, row_work = 24 * width, 100 * width
+    if solver.method != CG.method:
+        entry_work, row_work = entry_work + width**2 // 2, width**3 // 2 + 50 * width**2
+    objectives = np.empty(len(rows), np.float32)
+    for run, threads in batches(rows, entry_work, row_work, n_threads):
+        offsets, part, solved = rows.offsets[run.start : run.stop + 1], equations[run], own[run]
+        longest = int((offsets[1:] - offsets[:-1]).max())
+        simd.solve_rows(
+            offsets, rows.indices, rows.values, rows.weights,
+            other.vectors, other.biases, solved.vectors, solved.biases, objectives[run],
+            reading=READINGS.index(part.reading), center=part.center, gain=part.gain,
+            diagonal=part.diagonal, moments=moments,
+            coupling=None if part.coupling is None else part.coupling.ravel(),
+            extra_diagonal=part.extra_diagonal, pull=part.pull,
+            method=solver.method, steps=solver.steps, tolerance=solver.tolerance, relaxation=solver.relaxation,
+            scratch=zeros(threads, simd.row_scratch_size(width, longest, solver.method)), n_threads=threads,
+        )  # fmt: skip
+    return float(objectives.sum(dtype=np.float64))
+
+
+def add_neighbors(rows: Rows, vectors: Floats, weighted: bool, n_threads: int) -> Floats:
+    """Each row's sum of its neighbours' vectors."""
+    out = zeros(len(rows), vectors.shape[1])
+    weights = rows.weights if weighted else None
+    for run, threads in batches(rows, 8 * out.shape[1], out.shape[1], n_threads):
+        offsets = rows.offsets[run.start : run.stop + 1]
+        simd.add_neighbors(offsets, rows.indices, weights, vectors, out[run], threads)
+    return out

@@ -1,0 +1,60 @@
+"""The entries dealt into a grid of blocks, for race-free SGD."""
+
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import simd
+from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import Floats, useful_threads
+
+ENTRY_BYTES = 10
+MAX_STRIPE_USERS = 2**16
+BLOCK_ENTRIES = 2**20  # Past this the grid grows, which lets more threads work and keeps a step short.
+
+
+def balanced_cuts(counts: NDArray[np.int64], n_stripes: int) -> NDArray[np.int64]:
+    """Boundaries of stripes of rows with about equally many entries."""
+    shares = np.arange(1, n_stripes) * (counts.sum() / n_stripes)
+    return np.r_[0, np.searchsorted(np.cumsum(counts), shares), len(counts)].astype(np.int64)
+
+
+class Grid:
+    """Its shape follows from the data alone, so every number of threads takes the same steps."""
+
+    def __init__(self, backend: CpuBackend, center: float, gain: float, seed: int) -> None:
+        rows, item_counts, n_threads = backend.rows(USERS), backend.counts[ITEMS], backend.n_threads
+        self.size = size = 16 * max(1, round((len(rows.indices) / BLOCK_ENTRIES) ** 0.5 / 8))
+        self.n_threads = useful_threads(100 * len(rows.indices) // size, n_threads)
+        stripes = pairwise(balanced_cuts(rows.counts, size))
+        cuts = np.concatenate([np.arange(start, stop, MAX_STRIPE_USERS) for start, stop in stripes])
+        self.user_cuts = np.r_[cuts, np.full(-len(cuts) % size + 1, len(rows))].astype(np.int64)
+        item_stripes = np.repeat(np.arange(size, dtype=np.uint16), np.diff(balanced_cuts(item_counts, size)))
+
+        counts = np.zeros((len(self.user_cuts) - 1, size), np.int64)
+        simd.count_blocks(rows.offsets, rows.indices, self.user_cuts, item_stripes, counts, self.n_threads)
+        self.starts = counts.cumsum().reshape(counts.shape) - counts
+        self.stops = self.starts.copy()
+        self.entries = np.empty(ENTRY_BYTES * len(rows.indices), np.uint8)
+        self.weights = None if rows.weights is None else np.empty_like(rows.weights)
+        simd.fill_blocks(
+            rows.offsets, rows.indices, rows.values, rows.weights, self.user_cuts, item_stripes,
+            self.starts, self.stops, self.entries, self.weights, center, gain,
+            1 / backend.summary.mean_weight, seed, self.n_threads,
+        )  # fmt: skip
+
+    def descend(
+        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, **steps: float
+    ) -> float:
+        """Visit every block once, a diagonal at a time, and return the squared error met on the way."""
+        n_stripes = len(self.starts)
+        stripes, errors = rng.permutation(n_stripes), np.zeros(self.size)
+        for shift in rng.permutation(n_stripes):
+            diagonal = stripes[(shift + np.arange(self.size)) % n_stripes]
+            simd.descend_diagonal(
+                self.entries, self.weights, self.user_cuts, self.starts, self.stops, diagonal,
+                *vectors, *states, errors, **steps, n_threads=self.n_threads,
+            )  # fmt: skip
+        return float(errors.sum())

@@ -1,0 +1,86 @@
+"""The exact top-N of many queries over one set of candidates."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import simd
+from fastmf.backends.dense import STEP_WORK, Floats, padded_width, useful_threads, zeros
+
+Codes = NDArray[np.int32]
+
+
+class Exclusions(NamedTuple):
+    """Query q must not be given labels[starts[q]:stops[q]]."""
+
+    starts: NDArray[np.int64]
+    stops: NDArray[np.int64]
+    labels: Codes
+
+    @classmethod
+    def none(cls, n_queries: int) -> "Exclusions":
+        return cls(np.zeros(n_queries, np.int64), np.zeros(n_queries, np.int64), np.empty(0, np.int32))
+
+    def of(self, queries: slice) -> "Exclusions":
+        return Exclusions(self.starts[queries], self.stops[queries], self.labels)
+
+
+class Hits(NamedTuple):
+    """One row per result: by query, then from the best score down, ties by label."""
+
+    queries: Codes
+    labels: Codes
+    scores: Floats
+    ranks: Codes
+
+
+class Candidates:
+    """The `allowed` rows of `vectors`, laid out for the kernel. A score is bias + query·vector.
+
+    `typical` are some queries. They decide the order of work, and so the speed and the last bit of a score.
+    """
+
+    def __init__(
+        self, vectors: Floats, biases: Floats, allowed: NDArray[np.bool_], typical: Floats, n_threads: int
+    ) -> None:
+        rank, width = vectors.shape[1], simd.PANEL_WIDTH
+        query_squares = np.square(typical, dtype=np.float64).mean(axis=0)
+        squares = np.square(vectors[:: 1 + len(vectors) // 1024], dtype=np.float64).mean(axis=0)
+        self._order = np.argsort(-query_squares * squares, kind="stable").astype(np.int32)
+        inner_cuts = (cut for cut in (8, 16, 32, 64, 128, 256, 512) if cut <= 0.7 * rank)
+        self._cuts = np.array([0, *inner_cuts, rank], np.int32)
+
+        labels = np.flatnonzero(allowed)
+        lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)[labels])
+        promise = biases[labels] + np.sqrt(query_squares.sum()) * lengths
+        self.count, self._n_labels = len(labels), len(vectors)
+        self._labels = np.full(-(-self.count // width) * width, -1, np.int32)
+        self._labels[: self.count] = labels[np.argsort(-promise)]
+
+        self._panels = zeros(len(self._labels) // width, rank + len(self._cuts), width)
+        threads = useful_threads(8 * self._panels.size, n_threads)
+        simd.fill_panels(vectors, biases, self._labels, self._order, self._cuts, self._panels, threads)
+        largest = self._panels[:, [1 + rank, 0]].max(axis=2, initial=-np.inf)
+        self._reach = np.maximum.accumulate(largest[::-1])[::-1].copy()
+
+    def batch_size(self, n: int, n_threads: int) -> int:
+        """Queries per call that bound its memory and its time."""
+        affordable = min(2**21 // max(1, min(n, self.count)), 4 * STEP_WORK * n_threads // (self._panels.size + 1))
+        return max(affordable, 8 * n_threads)
+
+    def top(self, queries: Floats, n: int, excluded: Exclusions, n_threads: int) -> Hits:
+        keys = np.empty((len(queries), min(n, self.count)), np.uint64)
+        if keys.size:
+            n_threads = min(len(queries), useful_threads(len(queries) * self._panels.size // 8, n_threads))
+            block = max(1, min(simd.QUERY_BLOCK, -(-len(queries) // n_threads), 2**18 // keys.shape[1]))
+            packed = np.empty((n_threads, padded_width(block * self._panels.shape[1] + 16)), np.float32)
+            words = np.zeros((n_threads, 2 * block * keys.shape[1] + self._n_labels), np.uint64)
+            simd.top_keys(
+                queries, *excluded, self._panels, self._labels, self._reach, self._order, self._cuts,
+                keys, block, packed, words, n_threads,
+            )  # fmt: skip
+            keys.sort(axis=1)
+        columns = [np.empty(keys.size, dtype) for dtype in (np.int32, np.int32, np.float32, np.int32)]
+        found = simd.decode_keys(keys, *columns)
+        return Hits(*(column[:found] for column in columns))

@@ -1,0 +1,70 @@
+"""How "auto" is chosen: hold some entries out, and follow a warm-started path while they improve."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+
+from fastmf.backends.base import Backend
+from fastmf.backends.cpu import CpuBackend
+from fastmf.data.matrix import Rows
+from fastmf.scoring.holdout import Holdout
+from fastmf.scoring.seen import Seen
+
+MIN_ENTRIES = 100  # With fewer, a holdout says nothing.
+
+
+@contextmanager
+def holding_out(
+    backend: Backend, max_entries: int, max_held: int, implicit: bool, seed: int
+) -> Iterator[tuple[CpuBackend, Holdout]]:
+    """A sample of the users, as a back end without a tenth of its entries, and that tenth.
+
+    The entries are taken out in place and put back afterwards, since a copy would double a fit's memory.
+    """
+    matrix = backend.sample(max_entries, seed)
+    backend.release()
+    rows, total = matrix.by_user, len(matrix.by_user.indices)
+    drawn = np.sort(np.random.default_rng(seed).integers(total, size=min(total // 10 + 1, max_held)))
+    held = drawn[np.diff(drawn, prepend=-1) > 0]
+    kept = np.ones(total, bool)
+    kept[held] = False
+    arrays = rows.entry_arrays
+    saved = [array[held] for array in arrays]
+    remaining = [array[: total - len(held)] for array in arrays]
+    for array, front in zip(arrays, remaining, strict=True):
+        front[:] = array[kept]
+    del kept
+
+    offsets = rows.offsets - np.searchsorted(held, rows.offsets)
+    weights, held_weights = (None, None) if rows.weights is None else (remaining[2], saved[2])
+    inner_rows = Rows(offsets, remaining[0], remaining[1], weights, rows.n_columns)
+    inner = CpuBackend(replace(matrix, by_user=inner_rows, by_item=None), backend.n_threads)
+    users = (np.searchsorted(rows.offsets, held, "right") - 1).astype(np.int32)
+    values, seen = saved[1].astype(np.float64) + matrix.origin, Seen(offsets, remaining[0])
+    try:
+        yield inner, Holdout(users, saved[0], values, held_weights, inner.shape, implicit, seen, backend.n_threads)
+    finally:
+        inner.release()
+        for array, front, entries in zip(arrays, remaining, saved, strict=True):
+            array[:] = np.insert(front, held - np.arange(len(held)), entries)
+
+
+def follow_path(
+    cost: Callable[[float], float], start: float, ratio: float, max_steps: int, margin: float
+) -> tuple[float, float]:
+    """Try start, start × ratio, ... until the cost is `margin` above its best. Return the best and its cost.
+
+    The best lies between steps: it is the low point of a parabola through three, on a log scale.
+    """
+    costs: list[float] = []
+    for step in range(max_steps):
+        costs.append(cost(start * ratio**step))
+        if costs[-1] > min(costs) + margin * abs(min(costs)):
+            break
+    best, shift = int(np.argmin(costs)), 0.0
+    if 0 < best < len(costs) - 1:
+        before, at, after = costs[best - 1 : best + 2]
+        shift = 0.5 * (before - after) / (before - 2 * at + after)
+    return start * ratio ** (best + shift), costs[best]
