@@ -31,6 +31,10 @@ class Ratings(NamedTuple):
     def matrix(self, shape=None):
         return sp.coo_matrix((self.value, (self.user, self.item)), shape=shape or self.shape)
 
+    def clicks(self, shape=None):
+        """The entries as a 0/1 CSR matrix."""
+        return self._replace(value=np.ones_like(self.value)).matrix(shape).tocsr()
+
 
 def synthetic(users, items, draws, rank=32, seed=0):
     """Half-star ratings from a planted low-rank model, with skewed activity and popularity."""
@@ -85,6 +89,15 @@ def cached(name, write):
     return path
 
 
+def as_text(name, ratings, delimiter):
+    """The path of a cached text file of these entries, without a header."""
+    import pyarrow as pa
+    from pyarrow import csv
+
+    options = csv.WriteOptions(include_header=False, delimiter=delimiter)
+    return cached(name, lambda path: csv.write_csv(pa.table(ratings._asdict()), path, options))
+
+
 def load(name):
     """All of a set in SOURCES; real sets are in the order of their files."""
 
@@ -97,7 +110,7 @@ def load(name):
         return Ratings(**columns)
 
 
-def split(ratings, seed=0):
-    """80% to train on and 20% to test on."""
-    held_out = np.random.default_rng(seed).random(len(ratings.value)) < 0.2
+def split(ratings, test_share=0.2, seed=0):
+    """The entries to train on and those to test on."""
+    held_out = np.random.default_rng(seed).random(len(ratings.value)) < test_share
     return ratings.take(~held_out), ratings.take(held_out)

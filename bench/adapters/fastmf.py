@@ -1,0 +1,206 @@
+"""fastmf, through its public interface. A fit's time includes reading the matrix that it is given."""
+
+import hashlib
+import math
+import sys
+import tempfile
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import fastmf
+from bench import datasets, scores
+from bench.harness import measured, per_call, per_epoch, run_command
+from bench.numpy_baseline import Factors
+
+CLICK_OBJECTIVE = {
+    "alpha": scores.CLICK_ALPHA,
+    "regularization": scores.CLICK_REGULARIZATION,
+    "confidence": "binary",
+}
+# Parameters with which no method searches for any.
+FIXED = {"ALS": scores.PENALTIES, "SGD": scores.PENALTIES, "BayesianALS": {}, "ImplicitALS": CLICK_OBJECTIVE}
+METHOD_OPTIONS = {"ALS": "als", "SGD": "sgd", "BayesianALS": "bayesian"}
+
+
+def _model(case, method, **parameters):
+    """The method, once a tiny fit has imported all that it needs."""
+    tiny, kind = datasets.load("tiny").matrix(), getattr(fastmf, method)
+    kind(rank=2, epochs=3, n_threads=case.threads, verbose=False, **FIXED[method]).fit(tiny, validation=tiny)
+    return kind(**{"n_threads": case.threads, "verbose": False} | parameters)
+
+
+def _fit(model, matrix, **arguments):
+    with measured() as result:
+        model.fit(matrix, **arguments)
+    return result | {"epochs": len(model.history_)}
+
+
+def _ends(model):
+    return [record["seconds"] for record in model.history_]
+
+
+def _error(model, train, test):
+    return scores.rmse(model.predict(test.user, test.item), train, test)
+
+
+def _click_loss(model, ratings):
+    return scores.click_loss(model.user_factors_, model.item_factors_, ratings)
+
+
+def als(case, solver):
+    ratings = case.ratings()
+    model = _model(case, "ALS", rank=case.rank, epochs=case.epochs, solver=solver, **scores.PENALTIES)
+    result = _fit(model, ratings.matrix())
+    return per_epoch(result, _ends(model)) | scores.rating_loss(Factors.of(model), ratings)
+
+
+def to_error(case, method, target, **parameters):
+    """The time to the first epoch whose test error is at most `target`; measuring the error is left out."""
+    train, test, shape = case.split()
+    model = _model(case, method, rank=case.rank, **parameters)
+
+    def reached(record):
+        return record["validation_rmse"] <= target
+
+    result = _fit(model, train.matrix(shape), validation=test.matrix(shape), callback=reached)
+    seconds = _ends(model)[-1] if reached(model.history_[-1]) else math.inf
+    return result | {"seconds": seconds} | _error(model, train, test)
+
+
+def search(case, target):
+    """The settings of SGD, on a grid, that reach `target` in the fewest epochs or else come nearest."""
+
+    def shortfall(settings):
+        result = to_error(case, "SGD", target, **settings)
+        return max(result["rmse"], target), result["epochs"]
+
+    return min(({"regularization": penalty} for penalty in (5.0, 10.0, 15.0, 25.0)), key=shortfall)
+
+
+def quality(case, method, **parameters):
+    train, test, shape = case.split()
+    model = _model(case, method, **parameters)
+    result = _fit(model, train.matrix(shape)) | _error(model, train, test)
+    if method == "BayesianALS":
+        mean, spread = model.predict(test.user, test.item, return_std=True)
+        result["90% interval covers"] = float(np.mean(np.abs(test.value - mean) <= 1.6449 * spread))
+    return result
+
+
+def from_file(case, method, **options):
+    train, test, _ = case.split()
+    source = datasets.as_text(f"{case.data}-{case.test_share}-train.csv", train, ",")
+    options = {"method": METHOD_OPTIONS[method], "rank": case.rank, "threads": case.threads} | options
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.safetensors"
+        words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        result = run_command([sys.executable, "-m", "fastmf", "train", source, "-o", path, *words])
+        return result | _error(fastmf.load(path), train, test)
+
+
+def epochs(case):
+    ratings = case.ratings()
+    model = _model(case, "ImplicitALS", rank=case.rank, epochs=case.epochs, **CLICK_OBJECTIVE)
+    return per_epoch(_fit(model, ratings.clicks()), _ends(model)) | _click_loss(model, ratings)
+
+
+def to_loss(case, target):
+    ratings = case.ratings()
+    model = _model(case, "ImplicitALS", rank=case.rank, epochs=60, **CLICK_OBJECTIVE)
+    result = _fit(model, ratings.clicks(), callback=lambda record: record["loss"] <= target)
+    result |= _click_loss(model, ratings)
+    return result if result["loss"] <= target * (1 + 1e-6) else result | {"seconds": math.inf}
+
+
+def default_fit(case):
+    return _fit(_model(case, "ImplicitALS"), case.ratings().clicks())
+
+
+def ranking(case):
+    train, test = scores.click_split(case)
+    model = _model(case, "ImplicitALS")
+    return _fit(model, train) | scores.ndcg(model.user_factors_, model.item_factors_, train, test)
+
+
+def save_trained(case, folder):
+    """Write the model, and its factors for the peers, so that all rank the same vectors."""
+    model = _model(case, "ImplicitALS", rank=case.rank, epochs=10, **CLICK_OBJECTIVE)
+    model.fit(case.ratings().clicks()).save(folder / "model.safetensors")
+    np.savez(folder / "factors.npz", model.user_factors_, model.item_factors_)
+    return len(model.user_factors_), len(model.item_factors_)
+
+
+def _trained(folder):
+    model = fastmf.load(folder / "model.safetensors")
+    model.recommend([0])
+    return model
+
+
+def recommend(case, folder, users, n):
+    model = _trained(folder)
+    with measured() as result:
+        table = model.recommend(np.arange(users), n=n)
+    first = table[: 100 * n]
+    lists = np.split(first["item"].to_numpy(), np.flatnonzero(first["rank"].to_numpy() == 1)[1:])
+    seen = case.ratings().clicks()
+    return result | scores.agreement(lists, model.user_factors_, model.item_factors_, seen, n)
+
+
+def recommend_one(case, folder, users):
+    return per_call(_trained(folder).recommend, [[user] for user in range(users)])
+
+
+def fold_in(case, folder, users):
+    seen = case.ratings().clicks()
+    baskets = [seen[user].indices for user in range(users) if seen[user].nnz]
+    newcomers = [pa.table({"user": np.full(len(items), seen.shape[0]), "item": items}) for items in baskets]
+    return per_call(_trained(folder).fold_in, newcomers)
+
+
+def load(case, folder):
+    return per_call(fastmf.load, [folder / "model.safetensors"] * 5)
+
+
+def memory(case, method, source):
+    columns = case.ratings()._asdict()
+    entries, weighted = len(columns["value"]), source == "a frame with weights"
+    if weighted:
+        columns["weight"] = np.random.default_rng(0).uniform(0.5, 2, entries).astype(np.float32)
+    model = _model(case, method, rank=case.rank, epochs=3, **FIXED[method])
+    data = fastmf.read(pa.table(columns)) if source == "Interactions" else pa.table(columns)
+    with measured() as result:
+        model.fit(fastmf.read(data, weight="weight") if weighted else data)
+    factors = 4 * case.rank * (len(model.user_ids_) + len(model.item_ids_))
+    return result | {"bytes per entry, less factors": (result["peak MB"] * 1e6 - factors) / entries}
+
+
+def threads(case, method):
+    model = _model(case, method, rank=case.rank, epochs=case.epochs, **FIXED[method])
+    result = per_epoch(_fit(model, case.ratings().matrix()), _ends(model))
+    return result | {"factors' hash": hashlib.sha256(model.user_factors_.tobytes()).hexdigest()[:8]}
+
+
+GRID = {"rank": [16, 32], "regularization": [2.0, 4.0, 8.0, 16.0, 32.0, 64.0]}
+FOLDS = 5
+
+
+def tune(case):
+    model, data = _model(case, "ALS"), fastmf.read(case.ratings().matrix())
+    with measured() as result:
+        fastmf.tune(model, data, cv=FOLDS, **GRID)
+    return result
+
+
+def separate_fits(case):
+    model, ratings = _model(case, "ALS"), case.ratings()
+    fold = np.random.default_rng(0).integers(FOLDS, size=len(ratings.value))
+    with measured() as result:
+        for held_out in range(FOLDS):
+            train, test = ratings.take(fold != held_out), ratings.take(fold == held_out)
+            for values in product(*GRID.values()):
+                model.set_params(**dict(zip(GRID, values, strict=True))).fit(train.matrix(ratings.shape))
+                _error(model, train, test)
+    return result
