@@ -1,0 +1,42 @@
+# Each target creates .venv if need be, and installs into it only what it uses.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
+KERNELS := $(wildcard $(addprefix src/fastmf/_kernels/*.,pyx pxi pxd h))
+
+.PHONY: demo test lint bench build clean
+.PRECIOUS: .venv/%.group
+
+demo: build .venv/demo.group
+	$(BIN)/python examples/demo.py
+
+test: build .venv/test.group
+	$(BIN)/pytest -q $(ARGS)
+
+lint: build .venv/test.group .venv/lint.group
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/cython-lint $(filter-out %.h,$(KERNELS))
+	$(BIN)/mypy
+
+bench: build .venv/peers.group
+	$(BIN)/python -m bench $(or $(ARGS),quality)
+
+build: .venv/built
+
+clean:
+	rm -rf .venv build dist wheelhouse src/*.egg-info src/fastmf/_kernels/*.so
+
+$(BIN)/uv:
+	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('fastmf needs Python 3.11 or later: set PYTHON')"
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+.venv/built: pyproject.toml setup.py $(KERNELS) | $(BIN)/uv
+	@echo "Compiling the kernels; this takes a minute or so."
+	$(INSTALL) --reinstall-package pyfastmf --editable .
+	@touch $@
+
+.venv/%.group: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --group $*
+	@touch $@
