@@ -21,7 +21,7 @@ def test_a_store_holds_the_matrix_that_reading_gives(
     files = [tmp_path / "a.csv", tmp_path / "b.parquet"]
     write_table(pa.table(ratings)[:9000], files[0])
     write_table(pa.table(ratings)[9000:], files[1])
-    fastmf.prepare(files, tmp_path / "store", duplicates=rule, implicit=implicit, memory="700kB")
+    fastmf.prepare(files, tmp_path / "store", duplicates=rule, implicit=implicit, memory="1.4MB")
     default = "sum" if implicit else "last"
     stored = fastmf.read(tmp_path / "store").to_matrix(default, 2)
     expected = fastmf.read(files, duplicates=rule).to_matrix(default, 2)
@@ -30,11 +30,11 @@ def test_a_store_holds_the_matrix_that_reading_gives(
     assert_same_rows(stored.by_item, expected.by_user.transposed(2))
 
 
-def test_memory_stays_under_the_limit(tmp_path, small_pieces):
+def test_the_data_stay_within_their_half_of_a_small_limit(tmp_path, small_pieces):
     rows = np.random.default_rng(0).integers(2000, size=(500_000, 3))
     fastmf.prepare(SMALL, tmp_path / "store")
     tracemalloc.start()
-    fastmf.prepare(rows, tmp_path / "store", memory="2MB")
+    fastmf.prepare(rows, tmp_path / "store", memory="4MB")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e6

@@ -108,7 +108,7 @@ def test_a_bad_row_names_its_line_and_the_cause(row, cause, rows_before, write, 
         fastmf.read(path)
 
 
-@pytest.mark.parametrize("first", ["ann", "ann,x", "1,2", "ann,,", "Ann Lee,x"])
+@pytest.mark.parametrize("first", ["ann", "ann,x", "1,2", "ann,,", "Ann Lee,x", "1 2 3"])
 def test_a_short_first_row_is_not_taken_for_a_title(first, write):
     with pytest.raises(ValueError, match="line 1"):
         fastmf.read(write(first + "\n" + "bo,y,3\n" * 5))

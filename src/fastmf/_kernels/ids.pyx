@@ -6,15 +6,7 @@ from cython.parallel cimport prange
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-cdef extern from *:
-    """
-    #if defined(__GNUC__)
-    #define fetch_slot(address) __builtin_prefetch(address)
-    #else
-    #define fetch_slot(address)
-    #endif
-    """
-    void fetch_slot(const void* address) noexcept nogil
+include "prefetch.pxi"
 
 cdef enum:
     BATCH = 128  # Ids whose slots are fetched together.
@@ -101,11 +93,18 @@ cdef class Numbering:
         for i in range(n):
             keys[i] = text_key(data + ids[i], ids[i + 1] - ids[i]) if data else <uint64_t>ids[i]
             homes[i] = mix(keys[i]) >> self.shift
-            fetch_slot(slots + homes[i])
-        if data:
+            prefetch(slots + homes[i])
+        if data:  # Then, a level at a time, the text that each slot probably stands for.
+            for i in range(n):
+                if keys[i] >> 63:
+                    while slots[homes[i]].number and slots[homes[i]].key != keys[i]:
+                        homes[i] = (homes[i] + 1) & mask
+                    prefetch(known + slots[homes[i]].number)
             for i in range(n):
                 if keys[i] >> 63 and slots[homes[i]].number:
-                    fetch_slot(known_data + known[slots[homes[i]].number - 1])
+                    prefetch(known_data + known[slots[homes[i]].number - 1])
+                    prefetch(known_data + known[slots[homes[i]].number] - 1)
+                    prefetch(known_data + known[slots[homes[i]].number - 1])
         for i in range(n):
             at = homes[i]
             if data:

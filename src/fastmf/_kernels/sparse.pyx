@@ -5,6 +5,8 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset
 
+include "prefetch.pxi"
+
 ctypedef fused Value:
     float
     double
@@ -20,6 +22,7 @@ cdef enum:
 
 cdef enum:
     SHORT_ROW = 48
+    AHEAD = 48  # Values that are fetched before they are needed.
 
 RULES = ("last", "first", "sum", "mean", "max")
 
@@ -170,7 +173,11 @@ def merge(
     cdef double value, weight, mass, total, weighted_total
     for row in prange(counts.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256):
         at, to, stop = offsets[row], offsets[row], offsets[row + 1]
+        for first in range(at, min(at + AHEAD, stop)):
+            prefetch(&values[positions[first]])
         while at < stop:
+            if at + AHEAD < stop:
+                prefetch(&values[positions[at + AHEAD]])
             first, chosen = at, positions[at]
             value = values[chosen]
             mass = weights[chosen] if weighted else 1

@@ -8,9 +8,7 @@ import click
 @click.command()
 @click.argument("files", nargs=-1, required=True, type=click.Path(exists=True))
 @click.option("-o", "--output", required=True, metavar="STORE", help="The folder to write.")
-@click.option(
-    "--memory", metavar="SIZE", help="Working memory, such as 2GB. [default: half of what is usable]"
-)
+@click.option("--memory", metavar="SIZE", help="The limit, such as 2GB. [default: half of what is usable]")
 @click.option(
     "--implicit/--ratings", default=None, help="Whether values are counts. [default: by their name]"
 )

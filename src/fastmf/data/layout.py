@@ -150,9 +150,13 @@ def _find_top(rows: list[Row], width: int, is_header: HeaderTest) -> tuple[int, 
         top += 1
     if len(rows[top]) == width and is_header(rows[top], rows[top + 1 :]):
         return top, True
-    if all(row[0].startswith(("#", "%")) or (" " in row[0] and not any(row[1:])) for row in rows[:top]):
+    if all(row[0].startswith(("#", "%")) or _is_sentence(row) for row in rows[:top]):
         return top, False
     return 0, is_header(rows[0], rows[1:])
+
+
+def _is_sentence(row: Row) -> bool:
+    return row[0][:1].isalpha() and " " in row[0] and not any(row[1:])
 
 
 def _may_be_title(row: Row, width: int) -> bool:

@@ -29,6 +29,7 @@ from fastmf.data.store import FORMAT, MANIFEST, VERSION, Store
 from fastmf.data.store_writing import replacing_store, write_ids, write_rows
 
 BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
+PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
 LARGEST_RANGE = 1 << 23  # Larger ones are no faster.
 UNITS = {
     "": 1,
@@ -61,7 +62,7 @@ def prepare(
 
     The columns and `duplicates` are as in `read`. `implicit` says whether the values are counts, whose
     repeats add up and whose zeros are dropped; by default the value column's name decides. `memory`, in
-    bytes or as "2GB", bounds the working memory. `path` must be new, empty or a store, which is replaced.
+    bytes or as "2GB", is for the whole process. `path` must be new, empty or a store, which is replaced.
 
     >>> import fastmf, tempfile
     >>> ratings = {"user": [1, 1, 2], "item": [7, 9, 7], "rating": [4.0, 3.5, 5.0]}
@@ -104,6 +105,7 @@ class _Job:
         self.low, self.high = math.inf, -math.inf
         self.user_counts = np.zeros(0, np.int64)
         self.id_bytes = 0
+        self.reserve = min(PROCESS_BYTES, budget / 2)
 
     def read(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> None:
         """Spill the entries with provisional codes, counting each user's."""
@@ -129,12 +131,13 @@ class _Job:
     def capacity(self, longest_row: int) -> int:
         """How many entries may be sorted at once. A row is never cut."""
         need = self.id_bytes + BYTES_PER_ENTRY * max(longest_row, 4096)
-        if need > self.budget:
+        if need + self.reserve > self.budget:
+            total = need + min(PROCESS_BYTES, need)
             raise ValueError(
-                f"the ids and the longest row need at least {math.ceil(need / 1e6):,} MB, "
+                f"the ids and the longest row need at least {math.ceil(total / 1e6):,} MB, "
                 f"but the memory limit is {self.budget / 1e6:g} MB"
             )
-        return int(min((self.budget - self.id_bytes) / BYTES_PER_ENTRY, LARGEST_RANGE))
+        return int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, LARGEST_RANGE))
 
     def write(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> dict[str, Any]:
         (users, user_codes), (items, item_codes) = (

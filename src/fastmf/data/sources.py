@@ -116,7 +116,10 @@ class Columns(Source):
         column = self._columns[position]
         library = type(column).__module__.partition(".")[0]
         if library == "polars":
-            column = column.to_arrow()
+            import pyarrow as pa
+
+            # `to_arrow` would copy all text at once, on one thread.
+            column = pa.chunked_array(column) if str(column.dtype) == "String" else column.to_arrow()
         elif (
             library == "pandas"
             and not isinstance(column.dtype, np.dtype)

@@ -79,7 +79,8 @@ def as_table(frame: Any) -> "pa.Table":
     source, arrays = Columns(frame), []
     for at, name in enumerate(source.names):
         try:
-            arrays.append(to_arrow(source.column(at)))
+            array = to_arrow(source.column(at))
+            arrays.append(plain(array) if is_text(array) else array)
         except pa.ArrowException as error:
             raise TypeError(f"column {name!r} must hold one type: {error}") from None
     return pa.Table.from_arrays(arrays, source.names)
