@@ -35,7 +35,10 @@ CASES = [
     ("many", 100_000, 100, 1, 100),
     ("many", 100_000, 100, 1e8, 100),
     ("wide", 1_000, 10_000, 1, 1),
-    *[("tiny", m, n, 1, 1) for m, n in [(10, 2), (20, 3), (100, 5), (100, 10), (50, 30), (1000, 10), (1000, 30)]],
+    *[
+        ("tiny", m, n, 1, 1)
+        for m, n in [(10, 2), (20, 3), (100, 5), (100, 10), (50, 30), (1000, 10), (1000, 30)]
+    ],
     ("tiny", 100, 10, 1e10, 1),
     ("tiny", 100, 10, np.inf, 1),
     ("tiny", 5, 10, 1, 1),
@@ -108,7 +111,9 @@ def compare_digits():
         A, b, estimates, errors = read_nist(path)
         model = fastmf.LinearRegression(fit_intercept=False).fit(A, b)
         ours = f"{digits(model.coef_, estimates):>8.1f}{digits(model.standard_errors_, errors):>9.1f}"
-        print(f"{path.stem:<15}{ours}", *(f"{digits(peer(A, b), estimates):>7.1f}" for peer in PEERS.values()))
+        print(
+            f"{path.stem:<15}{ours}", *(f"{digits(peer(A, b), estimates):>7.1f}" for peer in PEERS.values())
+        )
 
 
 if __name__ == "__main__":

@@ -7,8 +7,7 @@ def solve_small(
     B: NDArray[Any],
     weights: NDArray[Any] | None,
     ridge: float,
-    max_condition: float,
     solution: NDArray[Any],
     residual_norms: NDArray[Any],
     R: NDArray[Any],
-) -> float: ...
+) -> tuple[int, float]: ...

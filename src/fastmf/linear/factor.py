@@ -70,7 +70,7 @@ class Explicit(Factor):
         return self.F.T @ Y
 
 
-def spread(F: Array, penalty: Array) -> Spread:
+def spread(F: Array, penalty: Array) -> tuple[Array, float]:
     """The coefficients' covariance is G⁻¹(G − P)G⁻¹, with G⁻¹ = FFᵀ and P = diag(penalty)."""
     variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
     if penalty.any():

@@ -1,5 +1,6 @@
 """Frames as matrices with column names."""
 
+from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,10 @@ def frame_matrix(frame: Any, wanted: list[str] | None = None) -> tuple[Array, li
     table = as_table(frame)
     names = table.column_names if wanted is None else wanted
     matrix = np.empty((table.num_rows, len(names)), order="F")
+    counts = Counter(table.column_names)
     for at, name in enumerate(names):
-        if (count := table.column_names.count(name)) != 1:
-            cause = "more than one" if count else "no"
+        if counts[name] != 1:
+            cause = "more than one" if counts[name] else "no"
             raise ValueError(f"there is {cause} column {name!r}; the columns are {table.column_names}")
         matrix[:, at] = _numbers(table[name], name)
     return matrix, names
@@ -32,19 +34,27 @@ def _numbers(column: Any, name: str) -> Array:
     import pyarrow as pa
 
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    tests = (pa.types.is_floating, pa.types.is_integer, pa.types.is_boolean, pa.types.is_decimal, pa.types.is_null)
+    tests = (
+        pa.types.is_floating,
+        pa.types.is_integer,
+        pa.types.is_boolean,
+        pa.types.is_decimal,
+        pa.types.is_null,
+    )
     if not any(test(kind) for test in tests):
-        raise TypeError(f"column {name!r} must hold numbers, not {kind}{_example(column)}")
+        raise TypeError(f"column {name!r} must hold numbers, not {_first_other(column) or kind}")
     numbers = column.cast(kind).cast("float64", safe=False).to_numpy()
     if not (finite := np.isfinite(numbers)).all():
-        raise ValueError(f"column {name!r} is missing or infinite in row {np.argmin(finite) + 1} of {len(finite)}")
+        raise ValueError(
+            f"column {name!r} is missing or infinite in row {np.argmin(finite) + 1} of {len(finite)}"
+        )
     return numbers
 
 
-def _example(column: Any) -> str:
+def _first_other(column: Any) -> str:
     for row, cell in enumerate(column, 1):
         try:
             float(cell.as_py() or 0)
         except (TypeError, ValueError):
-            return f" ({cell.as_py()!r} in row {row} of {len(column)})"
+            return f"{cell.as_py()!r} in row {row} of {len(column)}"
     return ""

@@ -1,6 +1,5 @@
 """`lstsq`: choosing the fastest method that is accurate for this matrix."""
 
-import math
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -12,11 +11,10 @@ from fastmf._kernels.small_problem import solve_small
 from fastmf._system.checks import check_choice, check_number
 from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights
 from fastmf.linear.problem import Problem
-from fastmf.linear.result import LeastSquaresResult, Spread
+from fastmf.linear.result import LeastSquaresResult, Spread, unknown_spread
 
 METHODS = ("auto", "cholesky", "qr", "svd", "gd", "cg")
 SMALL_OPERATIONS = 400_000  # Below this, 32-digit arithmetic costs less than the calls around LAPACK.
-SMALL_CONDITION = 1e11  # Its square times 1e-32 leaves ten digits.
 # What a sparse matrix may cost a direct method: before iteration is tried, and after it has failed.
 CHEAP_OPERATIONS, LAST_RESORT_OPERATIONS = 2e10, 2e12
 SPARSE_WIDE_ENTRIES = 1_000_000
@@ -49,7 +47,7 @@ def lstsq(
     A = as_matrix("A", A)
     b = as_targets("b", b, A.shape[0])
     result = solve(A, b, as_weights("weights", weights, len(b)), ridge, method)
-    result._spread = None  # It would keep A alive.
+    result._spread = unknown_spread  # It would keep A alive.
     if b.ndim == 1:
         result.solution, result.residual_norm = result.solution[:, 0], float(result.residual_norm[0])
     return result
@@ -68,30 +66,29 @@ def solve(
     check_choice("method", method, METHODS)
     ridge = 0.0 if type(ridge) is int and ridge == 0 else check_number("ridge", ridge)
     B = b[:, None] if b.ndim == 1 else b
-    if method in ("auto", "cholesky") and (result := _solve_if_small(A, B, weights, ridge, intercept)):
-        return result
-    with np.errstate(all="ignore"):  # Each method tests its own numbers.
-        problem = Problem(A, B, weights, ridge, intercept, names)
-        return _in_callers_units(problem, _first_success(problem, method))
-
-
-def _solve_if_small(
-    A: Any, B: Array, weights: Array | None, ridge: float, intercept: bool
-) -> LeastSquaresResult | None:
     m, n, k = len(B), A.shape[1] + intercept, B.shape[1]
-    if type(A) is not np.ndarray or n * (m + n) * (n + 4 * k + 4) > SMALL_OPERATIONS:
-        return None
-    X, norms, R = np.empty((n, k)), np.empty(k), np.empty((n, n), order="F")
-    condition = solve_small(A.astype(np.float64, copy=False), B, weights, ridge, SMALL_CONDITION, X, norms, R)
-    if condition == math.inf:
-        return None
 
-    def small_spread() -> Spread:
+    def solve_in_steps(method: str) -> LeastSquaresResult:
+        with np.errstate(all="ignore"):  # Each method tests its own numbers.
+            problem = Problem(A, B, weights, ridge, intercept, names)
+            return _in_callers_units(problem, _first_success(problem, method))
+
+    small = type(A) is np.ndarray and n * (m + n) * (n + 4 * k + 4) <= SMALL_OPERATIONS
+    if not small or method not in ("auto", "cholesky"):
+        return solve_in_steps(method)
+    X, norms, R = np.empty((n, k)), np.empty(k), np.empty((n, n), order="F")
+    rank, condition = solve_small(A.astype(np.float64, copy=False), B, weights, ridge, X, norms, R)
+    if not rank:
+        return solve_in_steps(method)
+
+    def spread() -> Spread:
         from fastmf.linear.factor import triangle_spread
 
-        return triangle_spread(R, np.r_[np.zeros(int(intercept)), np.full(A.shape[1], ridge)])
+        if rank == n:
+            return triangle_spread(R, np.r_[np.zeros(int(intercept)), np.full(n - intercept, ridge)])
+        return solve_in_steps("svd")._spread()
 
-    return LeastSquaresResult(X, n, norms, condition, "cholesky", True, small_spread)
+    return LeastSquaresResult(X, rank, norms, condition, "cholesky", True, spread)
 
 
 def _attempts(problem: Problem, method: str) -> tuple[Attempt | None, list[Attempt]]:
@@ -102,7 +99,9 @@ def _attempts(problem: Problem, method: str) -> tuple[Attempt | None, list[Attem
     from fastmf.linear.wide import solve_wide_cholesky, solve_wide_ridge
 
     cholesky = solve_wide_cholesky if problem.wide else solve_cholesky
-    orthogonal = partial(solve_wide_ridge if problem.wide and problem.ridge else solve_orthogonal, method=method)
+    orthogonal = partial(
+        solve_wide_ridge if problem.wide and problem.ridge else solve_orthogonal, method=method
+    )
     iterative = partial(solve_iterative, method="gd" if method == "gd" else "cg")
     if method == "cholesky":
         return cholesky, []
@@ -131,7 +130,7 @@ def _first_success(problem: Problem, method: str) -> LeastSquaresResult:
         if (result := attempt(problem)) and (result.converged or method == "gd"):
             if not result.converged:
                 message = "gradient descent did not converge; method='auto' solves ill-conditioned problems"
-                warnings.warn(message, RuntimeWarning, stacklevel=4)
+                warnings.warn(message, RuntimeWarning, stacklevel=5)
             return result
     advice = "add a ridge, or pass method='qr' and wait" if problem.sparse else "add a ridge"
     raise ValueError(
@@ -146,11 +145,11 @@ def _in_callers_units(problem: Problem, result: LeastSquaresResult) -> LeastSqua
     result.residual_norm = result.residual_norm / problem.target_units / problem.weight_unit
     if result.converged and not np.isfinite(result.solution).all():
         raise ValueError(f"the solution is too large for float64: rescale {' or '.join(problem.names)}")
-    if (scaled_spread := result._spread) is not None:
+    scaled_spread = result._spread
 
-        def spread() -> Spread:
-            deviations, used = scaled_spread()
-            return deviations * problem.units * problem.weight_unit, used
+    def spread() -> Spread:
+        deviations, used = scaled_spread()
+        return deviations * problem.units * problem.weight_unit, used
 
-        result._spread = spread
+    result._spread = spread
     return result

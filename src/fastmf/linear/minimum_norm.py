@@ -10,6 +10,8 @@ from scipy.linalg import qr, solve_triangular
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import lengths_of
 
+REFINEMENTS = 4  # A column in huge units needs its small coefficient to more digits than one solve gives.
+
 
 def relations(R: Array, rank: int, tolerance: float, noise: float) -> Array:
     """T such that R[:, rank:] = R[:, :rank] T, with exact zeros for the columns that take no part.
@@ -49,9 +51,11 @@ class RowSpace:
 
     def shortest(self, X: Array) -> Array:
         """The shortest X' with MX' = MX."""
-        kept = (self._rows @ X[self.tied])[self._pivots]
-        if kept.size and not self._triangle.diagonal().all():
+        if not self._triangle.diagonal().all():
             return np.full_like(X, np.nan)
-        X = X.copy()
-        X[self.tied] = self.basis @ solve_triangular(self._triangle, kept, trans="T") if kept.size else 0
-        return X
+        tied, short = X[self.tied], X.copy()
+        short[self.tied] = 0
+        for _ in range(REFINEMENTS if len(self._rows) else 0):
+            missing = (self._rows @ (tied - short[self.tied]))[self._pivots]
+            short[self.tied] += self.basis @ solve_triangular(self._triangle, missing, 1, check_finite=False)
+        return short

@@ -1,6 +1,10 @@
 """QR and the SVD: for ill-conditioned matrices, and for those whose columns depend on one another."""
 
+import warnings
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 from scipy.linalg import lapack, qr, svd
@@ -13,35 +17,47 @@ from fastmf.linear.factor import (
     condition_number,
     smallest_singular_value,
     spread,
+    triangle_spread,
 )
 from fastmf.linear.inputs import Array
 from fastmf.linear.minimum_norm import RowSpace, relations
 from fastmf.linear.problem import Problem, lengths_of, unit_scale
-from fastmf.linear.refinement import refine, transposed_product
+from fastmf.linear.refinement import MANY_TARGETS, refine, residual_norms, transposed_product
 from fastmf.linear.result import LeastSquaresResult, Spread
 
 SVD_COLUMNS = 100  # Up to here the SVD of R costs next to nothing.
+# Refining many right-hand sides of a large matrix would cost many times its QR, so they get R⁻¹QᵀB as it is.
+UNREFINED_OPERATIONS = 3e7
 
 
-def _stacked_triangle(R: Array, block: Array) -> Array:
-    """R of the QR factorization of R over `block`."""
-    stack = np.empty((len(R) + len(block), block.shape[1]), order="F")
-    stack[: len(R)], stack[len(R) :] = R, block
-    panel = min(*stack.shape, max(16, min(block.shape[1] // 8, 128)))
-    return np.triu(lapack.dgeqrt(panel, stack, overwrite_a=True)[0][: block.shape[1]])
+def _stacked(upper: Array, lower: Array) -> Array:
+    stack = np.empty((len(upper) + len(lower), lower.shape[1]), order="F")
+    stack[: len(upper)], stack[len(upper) :] = upper, lower
+    return stack
 
 
-def triangulate(problem: Problem, penalty: Array) -> tuple[Array, Array]:
-    """R of √W D over √penalty, and DᵀWB. Refinement has no use for Q, so one block of rows at a time will do."""
-    n = problem.width
+def _householder(stack: Array) -> tuple[Array, Array, Array]:
+    """R, and the reflectors that make up Q in the two parts that LAPACK's dgemqrt takes."""
+    n = stack.shape[1]
+    V, T, _ = lapack.dgeqrt(min(*stack.shape, max(16, min(n // 8, 128))), stack, overwrite_a=True)
+    return np.triu(V[:n]), V[:, : min(V.shape)], T
+
+
+def triangulate(problem: Problem, penalty: Array, rotate: bool = False) -> tuple[Array, Array]:
+    """R of √W D over √penalty, a block of rows at a time. Also DᵀWB or, with `rotate`, Qᵀ√W B."""
+    n, k = problem.width, problem.B.shape[1]
     require_memory(96 * n * min(problem.height, n), f"factorizing a matrix of {n:,} columns")
-    R, moments = np.empty((0, n)), np.zeros((n, problem.B.shape[1]))
-    for block, targets in problem.blocks(n * (2 if problem.sparse else 16)):
-        R = _stacked_triangle(R, block)
-        moments += transposed_product(block, targets)
+    blocks: Iterable[tuple[Array, Array]] = problem.blocks(n * (2 if problem.sparse else 16))
     if penalty.any():
-        R = _stacked_triangle(R, np.diag(np.sqrt(penalty)))
-    return np.asfortranarray(R), moments
+        blocks = chain(blocks, [(np.diag(np.sqrt(penalty)), np.zeros((n, k)))])
+    R, right = np.empty((0, n)), np.zeros((0 if rotate else n, k))
+    for block, targets in blocks:
+        R, V, T = _householder(_stacked(R, block))
+        if rotate:
+            right = lapack.dgemqrt(V, T, _stacked(right, targets), trans="T", overwrite_c=True)[0][:n]
+        else:
+            right += transposed_product(block, targets)
+    return np.asfortranarray(R), right
 
 
 @dataclass
@@ -104,18 +120,29 @@ def _shortest(problem: Problem, R: Array, scale: Array, space: RowSpace, X: Arra
     short = space.shortest(X * units) / units
     if problem.first:
         short[0] -= R[0, 1:] @ (short - X)[1:] / R[0, 0]
-    allowed = 1e-3 * norms + 100 * problem.tolerance * lengths_of(X / scale[:, None])
-    return np.where(lengths_of(R @ (short - X)) <= allowed, short, X)
+    # Allow the fit to change by a small part of the residual, or by little more than rounding.
+    allowed = (
+        1e-3 * norms + 1e-7 * lengths_of(R @ X) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
+    )
+    fits = lengths_of(R @ (short - X)) <= allowed
+    if not fits.all():
+        message = (
+            "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return np.where(fits, short, X)
 
 
-def _finish(problem: Problem, R: Array, moments: Array, found: Revealed, method: str) -> LeastSquaresResult | None:
+def _finish(
+    problem: Problem, R: Array, moments: Array, found: Revealed, method: str
+) -> LeastSquaresResult | None:
     if (refined := refine(problem, found.factor, moments)) is None:
         return None
     (X, norms), undetermined = refined, np.arange(0)
     if found.rank < problem.width:
         space = found.row_space(problem)
         X = _shortest(problem, R, found.factor.scale, space, X, norms)
-        norms, undetermined = problem.residual_norms(X), space.tied
+        norms, undetermined = residual_norms(problem, X), space.tied
         if problem.first:  # The intercept is determined if the means obey the columns' relations.
             means = R[0, space.tied] / problem.units[space.tied]
             if np.linalg.norm(means - space.basis @ (space.basis.T @ means)) > 1e-8 * np.linalg.norm(means):
@@ -131,16 +158,26 @@ def _finish(problem: Problem, R: Array, moments: Array, found: Revealed, method:
         condition = condition_number(R, 1 / problem.units)
     elif found.rank == problem.height:
         rows = (R * (problem.units.min() / problem.units)).T
-        condition = condition_number(np.asfortranarray(_stacked_triangle(rows[:0], rows)), np.ones(len(R)))
+        condition = condition_number(np.asfortranarray(_householder(rows)[0]), np.ones(len(R)))
     return LeastSquaresResult(X, found.rank, norms, condition, method, True, spread_of_determined)
 
 
 def solve_orthogonal(problem: Problem, method: str) -> LeastSquaresResult | None:
     """Solve by "qr", by "svd" or, for "auto", by the cheaper one that succeeds."""
-    R, moments = triangulate(problem, problem.penalty)
-    n, scale = problem.width, unit_scale(lengths_of(R))
-    if method != "svd" and len(R) == n and (smallest := smallest_singular_value(R, scale)) > problem.tolerance:
+    n, k = problem.width, problem.B.shape[1]
+    unrefined = method != "svd" and k > MANY_TARGETS + n // 25 and k * problem.A.size > UNREFINED_OPERATIONS
+    R, right = triangulate(problem, problem.penalty, rotate=unrefined)
+    scale, moments = unit_scale(lengths_of(R)), R.T @ right if unrefined else right
+    if (
+        method != "svd"
+        and len(R) == n
+        and (smallest := smallest_singular_value(R, scale)) > problem.tolerance
+    ):
         factor = Triangular(scale, smallest, problem.tolerance / smallest, R, np.arange(n))
+        if unrefined:
+            X, condition = factor.times(right), condition_number(R, 1 / problem.units)
+            of_triangle = partial(triangle_spread, R, problem.penalty)
+            return LeastSquaresResult(X, n, residual_norms(problem, X), condition, "qr", True, of_triangle)
         if result := _finish(problem, R, moments, Revealed(factor, n, np.arange(n), R), "qr"):
             return result
     for name in [method] if method != "auto" else ["qr", "svd"] if len(R) > SVD_COLUMNS else ["svd", "qr"]:

@@ -64,6 +64,8 @@ class Problem:
     def check_and_rescale(self) -> bool:
         """Refuse NaN and infinity, and scale columns whose squares would overflow or vanish. True if any."""
         A = self.A
+        if not self.sparse and (np.abs(np.log2(lengths_of(A))) < SAFE_EXPONENT).all():
+            return False  # The usual case, in a quicker pass.
         largest = abs(A).max(axis=0).toarray().ravel() if self.sparse else np.maximum(A.max(0), -A.min(0))
         if not np.isfinite(largest).all():
             require_finite(self.names[0], A)
@@ -112,7 +114,9 @@ class Problem:
             rows = slice(start, start + size)
             block = given = self.A[rows].toarray() if self.sparse else self.A[rows]
             if not ready:
-                block = memory[: len(given) * self.width].reshape(-1, self.width, order="F" if by_column else "C")
+                block = memory[: len(given) * self.width].reshape(
+                    -1, self.width, order="F" if by_column else "C"
+                )
                 block[:, : self.first] = 1
                 if self.first and shift is not None:
                     np.subtract(given, shift[1:], out=block[:, 1:])
@@ -131,7 +135,3 @@ class Problem:
         else:
             squares = dense_descent(A, b, self.weights, x, sums[:, 0], thread_count(None))
         return sums[:, 0], squares
-
-    def residual_norms(self, X: Array) -> Array:
-        fitted = self.A @ X[self.first :] + X[: self.first].sum(axis=0)
-        return lengths_of(self.weighted(self.B - fitted))

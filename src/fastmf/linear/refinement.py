@@ -4,6 +4,8 @@ The factor of G only has to make each step shrink the error. How far the error f
 residual r, which is computed from the caller's own numbers in double-double.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from scipy.linalg import blas
 
@@ -28,10 +30,20 @@ def transposed_product(block: Array, values: Array) -> Array:
     return blas.dgemm(1.0, block if by_column else block.T, values.T, trans_a=by_column, trans_b=True)
 
 
+def _residual_blocks(problem: Problem, X: Array) -> Iterator[tuple[Array, Array]]:
+    for block, targets in problem.blocks(512):
+        yield block, targets - transposed_product(X, block.T).T
+
+
+def residual_norms(problem: Problem, X: Array) -> Array:
+    if problem.sparse:
+        return lengths_of(problem.weighted(problem.B) - problem.design(np.zeros(len(X))) @ X)
+    return np.sqrt(sum(lengths_of(residuals) ** 2 for _, residuals in _residual_blocks(problem, X)))
+
+
 def _float64_descent(problem: Problem, X: Array) -> tuple[Array, Array]:
     descent, squares = np.zeros_like(X), np.zeros(X.shape[1])
-    for block, targets in problem.blocks(512):
-        residuals = targets - transposed_product(X, block.T).T
+    for block, residuals in _residual_blocks(problem, X):
         descent += transposed_product(block, residuals)
         squares += lengths_of(residuals) ** 2
     return descent, squares
@@ -62,7 +74,9 @@ def refine(problem: Problem, factor: Factor, moments: Array) -> tuple[Array, Arr
         sizes = np.abs(high / scale)
         largest = sizes.max(axis=0) + EPS * target_norms
         error = progress / factor.smallest  # Bounds the error that this step set out to remove.
-        done = in_float64 | (error * factor.contraction <= EPS * np.maximum(sizes.min(axis=0), 1e-8 * largest))
+        done = in_float64 | (
+            error * factor.contraction <= EPS * np.maximum(sizes.min(axis=0), 1e-8 * largest)
+        )
         stalled = ~done & ~(progress < previous / 2)
         if not (lengths_of(step / scale) <= ACCEPTED_ERROR * (largest + target_norms))[stalled].all():
             return None

@@ -42,10 +42,10 @@ class LinearRegression(Estimator):
         y, weights = _targets_and_weights(y, sample_weight, X.shape[0])
         result = solve(X, y, weights, self.ridge, self.method, intercept, ("X", "y"))
 
-        deviations, used = result._spread() if result._spread else (np.full(len(result.solution), np.nan), 0)
+        deviations, used = result._spread()
         freedom = (len(y) if weights is None else np.count_nonzero(weights)) - used
         noise = result.residual_norm / (np.sqrt(freedom) if freedom > 0 else np.nan)
-        both = np.array([result.solution.T, np.outer(noise, deviations)])
+        both = np.array(np.broadcast_arrays(result.solution.T, noise[:, None] * deviations))
         if not intercept:
             both = np.insert(both, 0, 0.0, axis=2)
         rmse = result.residual_norm / np.sqrt(len(y) if weights is None else weights.sum())
@@ -70,10 +70,14 @@ class LinearRegression(Estimator):
         if not hasattr(self, "coef_"):
             raise self._not_fitted()
         if is_frame(X):
-            X, _ = frame_matrix(X, list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None)
+            X, _ = frame_matrix(
+                X, list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+            )
         X = as_matrix("X", X)
         if X.shape[1] != self.n_features_in_:
-            raise ValueError(f"X has {X.shape[1]} features, but the model was fitted on {self.n_features_in_}")
+            raise ValueError(
+                f"X has {X.shape[1]} features, but the model was fitted on {self.n_features_in_}"
+            )
         require_finite("X", X)
         return X @ self.coef_.T + self.intercept_
 

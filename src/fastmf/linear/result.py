@@ -1,13 +1,18 @@
 """What a least-squares solver returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from fastmf.linear.inputs import Array
 
-# Per unknown, its variance's square root for noise of variance 1; and the degrees of freedom the fit used.
-Spread = tuple[Array, float]
+# Each unknown's standard error for noise of variance 1, and the degrees of freedom that the fit used.
+Spread = tuple[Array | float, float]
+
+
+def unknown_spread() -> Spread:
+    return math.nan, 0.0
 
 
 @dataclass(slots=True, eq=False)
@@ -30,4 +35,4 @@ class LeastSquaresResult:
     condition: float
     method: str
     converged: bool = True
-    _spread: Callable[[], Spread] | None = field(default=None, repr=False)
+    _spread: Callable[[], Spread] = field(default=unknown_spread, repr=False)

@@ -21,6 +21,8 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
     require_memory(24 * problem.height**2, f"a Gram matrix of {problem.height:,} rows")
     C, ridge = Centred(problem), problem.ridge
     G = C.matrix @ C.matrix.T
+    # What centring leaves below this is rounding error.
+    noise = 1e-12 * G.diagonal().max() + problem.weights.max() * np.sum((problem.tolerance * C.shift) ** 2)
     G = C.project(C.project(G.toarray() if problem.sparse else G).T)
     # Neither u nor a row of weight zero has a part in y, so any positive eigenvalue will do for them.
     typical = G.diagonal().max()
@@ -30,6 +32,8 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
     if (factored := factorize(np.asfortranarray(G))) is None:
         return None
     R, _, smallest = factored
+    if (typical + ridge) * smallest**2 < noise:
+        return None
     X, Y = np.zeros((C.matrix.shape[1], C.targets.shape[1])), np.zeros_like(C.targets)
     residuals = C.targets
     for step in range(1, MAX_STEPS + 1):
@@ -55,7 +59,9 @@ def solve_wide_ridge(problem: Problem, method: str) -> LeastSquaresResult | None
     Q[space.alone, np.arange(len(space.alone))] = 1
     Q[space.tied, len(space.alone) : found.rank - first] = space.basis
     Q /= problem.units[:, None]
-    reduced = Problem(problem.A @ Q[first:], problem.B, problem.weights, problem.ridge, bool(first), problem.names)
+    reduced = Problem(
+        problem.A @ Q[first:], problem.B, problem.weights, problem.ridge, bool(first), problem.names
+    )
     reduced.check_and_rescale()
     if (result := solve_orthogonal(reduced, method)) is None:
         return None

@@ -1,0 +1,165 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+
+from fastmf import lstsq
+from fastmf.linear import least_squares
+from tests.linear.oracle import exact, with_condition
+
+DIRECT = ["auto", "qr", "svd"]
+METHODS = least_squares.METHODS
+LAYOUTS = {
+    "C": np.ascontiguousarray,
+    "Fortran": np.asfortranarray,
+    "strided": lambda A: np.repeat(A, 2, axis=1)[:, ::2],
+    "reversed": lambda A: A[::-1].copy()[::-1],
+    "float32": lambda A: A.astype(np.float32),
+    "integer": lambda A: A.astype(np.int16),
+    "big-endian": lambda A: A.astype(">f8"),
+    "sparse": sparse.coo_matrix,
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(params=["small", "general"])
+def either_path(request, monkeypatch):
+    if request.param == "general":
+        monkeypatch.setattr(least_squares, "SMALL_OPERATIONS", 0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", [(40, 5), (4, 9), (1, 1)])
+@pytest.mark.parametrize("ridge", [0, 0.5])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
+def test_every_method_solves_weighted_problems(rng, either_path, method, shape, ridge, form):
+    A, b, weights = rng.standard_normal(shape), rng.standard_normal(shape[0]), rng.random(shape[0])
+    weights[1::4] = 0
+    x, rank = exact(A, b, weights, ridge)
+    result = lstsq(form(A), b, weights=weights, ridge=ridge, method=method)
+    assert_allclose(result.solution, x, atol=1e-12)
+    assert result.residual_norm == pytest.approx(np.sqrt(weights @ (b - A @ x) ** 2), abs=1e-12)
+    assert result.rank == rank or (result.rank is None and method in ("gd", "cg"))
+    assert result.converged
+    assert method in ("auto", result.method)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("method", ["auto", "qr"])
+def test_any_layout_gives_the_same_solution_and_is_left_unchanged(rng, either_path, layout, method):
+    A, B = rng.integers(-9, 9, (101, 6)).astype(float), rng.standard_normal((101, 2))
+    given = LAYOUTS[layout](A)
+    B.flags.writeable = False
+    assert_allclose(lstsq(given, B, method=method).solution, lstsq(A, B).solution, rtol=1e-15)
+    assert_array_equal(sparse.csr_array(given).toarray() if layout == "sparse" else given, A)
+
+
+@pytest.mark.parametrize("method", DIRECT)
+@pytest.mark.parametrize("condition", [1e3, 1e6, 1e9, 1e12])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_ill_conditioned_matrices_keep_ten_digits(rng, either_path, method, condition, form):
+    A, b = with_condition(rng, 30, 6, condition), rng.standard_normal(30)
+    result = lstsq(form(A), b, method=method)
+    assert_allclose(result.solution, exact(A, b)[0], rtol=1e-10)
+    assert condition / 3 < result.condition < condition * 1.1
+
+
+def test_auto_takes_the_cheapest_method_that_is_accurate(rng):
+    b = rng.standard_normal(2000)
+    methods = [lstsq(with_condition(rng, 2000, 30, condition), b).method for condition in (10, 1e9, 1e20)]
+    assert methods == ["cholesky", "qr", "svd"]
+
+
+def test_cholesky_refuses_what_it_cannot_solve(rng):
+    with pytest.raises(ValueError, match="too ill-conditioned for method='cholesky'"):
+        lstsq(with_condition(rng, 2000, 30, 1e9), np.ones(2000), method="cholesky")
+
+
+@pytest.mark.parametrize("condition", [1, 1e7])
+@pytest.mark.parametrize("order", "CF")
+def test_many_right_hand_sides_match_single_ones(rng, condition, order):
+    A = np.asarray(with_condition(rng, 5000, 50, condition), order=order)
+    B, weights = rng.standard_normal((5000, 130)), rng.integers(0, 3, 5000)
+    together = lstsq(A, B, weights=weights, ridge=1e-15)
+    for column in (0, 129):
+        alone = lstsq(A, B[:, column], weights=weights, ridge=1e-15)
+        error = np.linalg.norm(together.solution[:, column] - alone.solution)
+        assert error < 1e-14 * condition * np.linalg.norm(alone.solution)
+        assert together.residual_norm[column] == pytest.approx(alone.residual_norm, rel=1e-9)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(("columns", "target"), [(1e200, 1), (1e-200, 1), (1e-300, 1e-300), (1, 1e300)])
+def test_extreme_scales_only_scale_the_solution(rng, method, columns, target):
+    A, b, units = rng.standard_normal((30, 3)), rng.standard_normal(30), np.array([columns, 1, columns])
+    plain, scaled = lstsq(A, b), lstsq(A * units, b * target, method=method)
+    assert_allclose(scaled.solution * units / target, plain.solution, rtol=1e-11)
+    assert scaled.residual_norm / target == pytest.approx(plain.residual_norm)
+
+
+def test_every_coefficient_is_right_for_many_float32_rows_in_mixed_units(rng):
+    A = (rng.integers(1, 1000, (500_000, 2)) * [2.0**14, 2.0**-9]).astype(np.float32)
+    assert_allclose(lstsq(A, A @ np.array([3.0, -2.0])).solution, [3, -2], rtol=1e-15)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_tall_matrix_is_not_copied(rng, dtype):
+    A = rng.standard_normal((50_000, 40), dtype)
+    lstsq(A, A[:, 0])
+    tracemalloc.start()
+    least_squares.solve(A, np.ones(len(A)), None, 0, "auto", intercept=True)
+    lstsq(A, A[:, 0])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < A.nbytes / 3
+
+
+def test_the_extended_pass_gives_the_same_bits_on_any_thread_count(rng):
+    from fastmf._kernels.extended import dense_descent
+
+    A, b, x = rng.standard_normal((40_001, 50)), rng.standard_normal(40_001), rng.standard_normal((2, 50))
+    one, three = np.empty(50), np.empty(50)
+    assert dense_descent(A, b, b * b, x, one, 1) == dense_descent(A, b, b * b, x, three, 3)
+    assert_array_equal(one, three)
+    assert_allclose(one, A.T @ (b * b * (b - A @ x.sum(axis=0))), rtol=1e-10)
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
+@pytest.mark.parametrize("shape", [(9, 4), (4, 9)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_number_that_is_not_finite_is_named(rng, method, bad, shape, form):
+    A = rng.standard_normal(shape)
+    A[3, 2] = bad
+    with pytest.raises(ValueError, match=r"^A must not hold NaN.*row 3, column 2"):
+        lstsq(form(A), np.ones(len(A)), method=method)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "message"),
+    [
+        ({"b": [1, np.nan]}, ValueError, "b must not hold NaN.*row 1"),
+        ({"b": np.ma.array([1, 2], mask=[0, 1])}, ValueError, "b must not hold NaN"),
+        ({"b": [1, 2, 3]}, ValueError, "b must have shape"),
+        ({"A": [1, 2]}, ValueError, "A must be a matrix"),
+        ({"A": np.empty((2, 0))}, ValueError, "A must be a matrix"),
+        ({"A": [[1j], [2]]}, TypeError, "real numbers"),
+        ({"A": [["1"], ["2"]]}, TypeError, "real numbers"),
+        ({"A": sparse.csr_array(([1.0, 1.0], [0, 7], [0, 1, 2]), shape=(2, 1))}, ValueError, "ind"),
+        ({"A": [[1e-200], [1e-200]], "b": [1e200, 1e200]}, ValueError, "too large for float64"),
+        ({"weights": [1, -1]}, ValueError, "weights.*row 1"),
+        ({"weights": [0, 0]}, ValueError, "all are zero"),
+        ({"weights": [1, np.inf]}, ValueError, "weights must not hold NaN"),
+        ({"ridge": -1}, ValueError, "ridge"),
+        ({"method": "lu"}, ValueError, "method"),
+    ],
+)
+def test_bad_input_is_refused_with_its_cause(change, error, message):
+    with pytest.raises(error, match=message):
+        lstsq(**{"A": [[1], [2]], "b": [1, 2]} | change)

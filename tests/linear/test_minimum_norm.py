@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from fastmf import lstsq
+from tests.linear.oracle import exact
+
+
+@pytest.mark.parametrize("method", ["auto", "qr", "svd"])
+@pytest.mark.parametrize("unit", [1, 2.0**-33, 2.0**33])
+def test_dependent_columns_share_in_the_callers_units(method, unit):
+    rng = np.random.default_rng(0)
+    x, other = rng.integers(-99, 99, (2, 60))
+    A = np.c_[np.ones(60), np.eye(3)[rng.integers(3, size=60)], x * unit, other, 1000 * other]
+    b = rng.standard_normal(60)
+    result = lstsq(A, b, method=method)
+    assert (result.rank, result.condition) == (5, np.inf)
+    assert_allclose(result.solution, exact(A, b)[0], rtol=1e-10)
+
+
+@pytest.mark.parametrize("shape", [(30, 8), (8, 30), (300, 150), (150, 300)])
+@pytest.mark.parametrize("ridge", [0, 1e-13])
+def test_a_product_of_low_rank_gets_the_pseudo_inverse(shape, ridge):
+    rng = np.random.default_rng(0)
+    A = rng.standard_normal((shape[0], 5)) @ rng.standard_normal((5, shape[1]))
+    b = A @ rng.standard_normal(shape[1]) if ridge else rng.standard_normal(shape[0])
+    result = lstsq(A, b, ridge=ridge)
+    assert result.rank == (shape[1] if ridge else 5)
+    assert_allclose(result.solution, np.linalg.pinv(A, 1e-10) @ b, atol=1e-10)
+
+
+def test_rounding_over_many_rows_does_not_add_to_the_rank():
+    groups = np.sort(np.random.default_rng(0).integers(3, size=300_000))
+    assert lstsq(np.c_[np.full(len(groups), 0.1), np.eye(3)[groups]], groups).rank == 3
+
+
+@pytest.mark.parametrize("method", ["auto", "qr", "svd", "gd", "cg"])
+def test_a_zero_matrix_has_rank_zero(method):
+    result = lstsq(np.zeros((4, 3)), np.ones(4), method=method)
+    assert (result.solution.tolist(), result.rank, result.residual_norm) == ([0, 0, 0], 0, 2)
+
+
+def test_the_fit_is_not_given_up_for_a_shorter_solution():
+    t = np.linspace(0, 100, 500)
+    with pytest.warns(RuntimeWarning, match="not the shortest"):
+        result = lstsq(np.vander(t, 30), np.sin(t / 20))
+    assert_allclose(np.vander(t, 30) @ result.solution, np.sin(t / 20), atol=1e-9)
