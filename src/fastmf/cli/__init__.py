@@ -6,6 +6,7 @@ import click
 
 from fastmf import __version__
 from fastmf.cli.prepare import prepare
+from fastmf.cli.regress import regress
 
 
 class _Commands(click.Group):
@@ -22,7 +23,7 @@ class _Commands(click.Group):
             raise click.ClickException(" ".join(str(error).splitlines()) or repr(error)) from error
 
 
-@click.group(cls=_Commands, commands=[prepare])
+@click.group(cls=_Commands, commands=[prepare, regress])
 @click.version_option(__version__, prog_name="fastmf")
 def main() -> None:
     """Fast matrix factorization that needs no tuning."""
