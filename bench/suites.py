@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.datasets import REAL
-from bench.scores import PENALTIES
 
 METHODS = ("ALS", "SGD", "BayesianALS", "ImplicitALS")
 SUITES = {}
@@ -37,6 +36,7 @@ def als(case):
 @suite()
 def sgd(case):
     """Time to the test error of tuned LIBMF, and to that of NumPy's SGD."""
+    tuned = {}
     if peer := case.run("libmf.sgd", **case.tuned("libmf", case.key)):
         target = peer["rmse"]
         tuned = case.tuned("fastmf", case.key, target=target)
@@ -49,7 +49,7 @@ def sgd(case):
         }
         yield "time to tuned LIBMF's test error (the first SGD is tuned too)", rows
     if peer := case.run("numpy.sgd"):
-        ours = case.run("fastmf.to_error", method="SGD", target=peer["rmse"], **PENALTIES)
+        ours = case.run("fastmf.to_error", method="SGD", target=peer["rmse"], **tuned)
         yield "time to the NumPy SGD's test error", {"fastmf SGD": ours, "NumPy": peer}
 
 

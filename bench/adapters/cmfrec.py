@@ -5,10 +5,13 @@ import time
 from contextlib import redirect_stdout
 
 from cmfrec import CMF
+from threadpoolctl import threadpool_limits
 
 from bench import scores
 from bench.harness import measured, per_epoch
 from bench.numpy_baseline import Factors
+
+threadpool_limits(1, "blas")  # It calls BLAS from inside its own threads.
 
 
 class _EpochClock(io.StringIO):

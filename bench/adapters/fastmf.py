@@ -4,6 +4,7 @@ import hashlib
 import math
 import sys
 import tempfile
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
@@ -21,14 +22,21 @@ CLICK_OBJECTIVE = {
     "confidence": "binary",
 }
 # Parameters with which no method searches for any.
-FIXED = {"ALS": scores.PENALTIES, "SGD": scores.PENALTIES, "BayesianALS": {}, "ImplicitALS": CLICK_OBJECTIVE}
+FIXED = {
+    "ALS": scores.PENALTIES,
+    "SGD": {"regularization": 0.05},
+    "BayesianALS": {},
+    "ImplicitALS": CLICK_OBJECTIVE,
+}
 METHOD_OPTIONS = {"ALS": "als", "SGD": "sgd", "BayesianALS": "bayesian"}
 
 
 def _model(case, method, **parameters):
     """The method, once a tiny fit has imported all that it needs."""
-    tiny, kind = datasets.load("tiny").matrix(), getattr(fastmf, method)
-    kind(rank=2, epochs=3, n_threads=case.threads, verbose=False, **FIXED[method]).fit(tiny, validation=tiny)
+    train, test, shape = replace(case, data="tiny").split()
+    kind = getattr(fastmf, method)
+    tiny = kind(rank=2, epochs=3, n_threads=case.threads, verbose=False, **FIXED[method])
+    tiny.fit(train.matrix(shape), validation=test.matrix(shape))
     return kind(**{"n_threads": case.threads, "verbose": False} | parameters)
 
 
@@ -77,7 +85,8 @@ def search(case, target):
         result = to_error(case, "SGD", target, **settings)
         return max(result["rmse"], target), result["epochs"]
 
-    return min(({"regularization": penalty} for penalty in (5.0, 10.0, 15.0, 25.0)), key=shortfall)
+    grid = product((0.03, 0.04, 0.05, 0.07, 0.1), (0.05, 0.1))
+    return min(({"regularization": penalty, "learning_rate": rate} for penalty, rate in grid), key=shortfall)
 
 
 def quality(case, method, **parameters):
