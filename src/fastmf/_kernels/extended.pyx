@@ -36,9 +36,14 @@ cdef double add_rows(
         tile[i] = 1
     while start < stop:
         rows = min(<Py_ssize_t> TILE, stop - start)
-        for j in range(n):
+        if A.strides[0] < A.strides[1]:  # Read A in the order in which it lies.
+            for j in range(n):
+                for i in range(rows):
+                    tile[(first + j) * TILE + i] = A[start + i, j]
+        else:
             for i in range(rows):
-                tile[(first + j) * TILE + i] = A[start + i, j]
+                for j in range(n):
+                    tile[(first + j) * TILE + i] = A[start + i, j]
         for i in range(rows):
             high[i], low[i] = b[start + i], 0
         for j in range(width):
@@ -92,7 +97,7 @@ def sparse_descent(
     const index[:] indptr, const index[:] indices, const double[:] values, const double[:] b,
     const double[:] weights, const double[:, ::1] x, Py_ssize_t first, double[:, ::1] descent,
 ):
-    """The same for a CSR matrix whose columns start at x[first]. Adds to the (high, low) rows of `descent`."""
+    """The same for a CSR matrix whose columns start at x[first]. Adds to `descent`: rows of (high, low)."""
     cdef Pair* sums = <Pair*> &descent[0, 0]
     cdef Pair residual, weighted
     cdef Py_ssize_t i, j, entry

@@ -1,9 +1,13 @@
 """The normal equations, by Cholesky: the fast method, for a matrix that is not badly conditioned."""
 
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from fastmf._system.limits import require_memory
+from fastmf._system.threads import serial_blas, thread_count
 from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value, triangle_spread
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem, lengths_of, unit_scale
@@ -13,6 +17,9 @@ from fastmf.linear.result import LeastSquaresResult
 # Rounding G costs ε / σ². Down to here that leaves six digits for the standard errors and for each step
 # of refinement.
 MIN_SINGULAR_VALUE = 3e-5
+# BLAS keeps a narrow product on one thread, so a long, narrow matrix is shared out by rows. The number of
+# parts is fixed, for the same sums on any number of threads.
+NARROW_COLUMNS, NARROW_ENTRIES, NARROW_PARTS = 128, 4_000_000, 16
 
 
 def add_gram(G: Array, block: Array) -> Array:
@@ -32,10 +39,25 @@ def factorize(G: Array) -> tuple[Array, Array, float] | None:
     return (R, scale, smallest) if smallest > MIN_SINGULAR_VALUE else None
 
 
+def _narrow_sums(problem: Problem, shift: Array, part: int) -> tuple[Array, Array]:
+    """One part's share, by NumPy's BLAS, which lets go of the GIL."""
+    G, moments = np.zeros((problem.width, problem.width)), np.zeros((problem.width, problem.B.shape[1]))
+    with np.errstate(all="ignore"):
+        for block, targets in problem.blocks(1024, shift, part, NARROW_PARTS):
+            G += block.T @ block
+            moments += block.T @ targets
+    return G, moments
+
+
 def _normal_equations(problem: Problem, shift: Array) -> tuple[Array, Array]:
     if problem.sparse:
         design = problem.design(shift)
         return (design.T @ design).toarray(order="F"), design.T @ problem.weighted(problem.B)
+    if problem.width < NARROW_COLUMNS and problem.A.size > NARROW_ENTRIES:
+        with serial_blas(), ThreadPoolExecutor(thread_count(None)) as pool:
+            shares = pool.map(partial(_narrow_sums, problem, shift), range(NARROW_PARTS))
+            G, moments = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
+        return G.T, moments
     G = np.zeros((problem.width, problem.width), order="F")
     moments = np.zeros((problem.width, problem.B.shape[1]))
     for block, targets in problem.blocks(1024, shift):

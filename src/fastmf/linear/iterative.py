@@ -49,7 +49,7 @@ def _norm(v: Array) -> float:
 
 
 def descend(M: Operator, b: Array) -> tuple[list[Array], bool]:
-    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … steps and at the end, and whether it settled."""
+    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … and all steps, and whether it settled."""
     x, residual = np.zeros(len(M.scale)), b.copy()
     trail, direction, previous, best_step = [x], x, np.inf, 0.0
     floor, flat = EPS * _norm(b), 16 * EPS * np.sqrt(len(x))

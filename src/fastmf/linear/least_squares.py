@@ -62,7 +62,7 @@ def solve(
     intercept: bool = False,
     names: tuple[str, str] = ("A", "b"),
 ) -> LeastSquaresResult:
-    """Solve for converted inputs. The solution has a column per target, and the intercept in its first row."""
+    """Solve for converted inputs. The solution has a column per target; an intercept is its first row."""
     check_choice("method", method, METHODS)
     ridge = 0.0 if type(ridge) is int and ridge == 0 else check_number("ridge", ridge)
     B = b[:, None] if b.ndim == 1 else b

@@ -104,13 +104,15 @@ class Problem:
             design = hstack([ones, design - ones @ csr_array(shift[None, 1:])], format="csr")
         return csr_array(design if self.roots is None else design.multiply(self.roots))
 
-    def blocks(self, min_rows: int, shift: Array | None = None) -> Iterator[tuple[Array, Array]]:
+    def blocks(
+        self, min_rows: int, shift: Array | None = None, part: int = 0, parts: int = 1
+    ) -> Iterator[tuple[Array, Array]]:
         """Dense float64 blocks of √W (design − shift) and √W B. Each is valid until the next is asked for."""
         size = min(self.height, max(min_rows, BLOCK_ENTRIES // self.width))
         ready = not self.first and self.roots is None and self.A.dtype == np.float64
         by_column = not self.sparse and abs(self.A.strides[0]) < abs(self.A.strides[1])
         memory = np.empty(0 if ready else size * self.width)
-        for start in range(0, self.height, size):
+        for start in range(part * size, self.height, parts * size):
             rows = slice(start, start + size)
             block = given = self.A[rows].toarray() if self.sparse else self.A[rows]
             if not ready:

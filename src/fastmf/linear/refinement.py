@@ -62,7 +62,7 @@ def refine(problem: Problem, factor: Factor, moments: Array) -> tuple[Array, Arr
         if in_float64:
             descent, squares = _float64_descent(problem, high)
         else:
-            for target in np.flatnonzero(active):
+            for target in np.flatnonzero(active).tolist():
                 descent[:, target], squares[target] = problem.descent(target, high[:, target], low[:, target])
         whitened = factor.transposed_times((descent - penalty * high) * active)
         step, progress = factor.times(whitened), lengths_of(whitened)
