@@ -15,10 +15,12 @@ _HOMES = {
     "LowRankImputer": "models.imputer",
     "SGD": "models.sgd",
     "evaluate": "evaluation.evaluate",
+    "export": "scoring.export",
     "load": "models.loading",
     "lstsq": "linear.least_squares",
     "prepare": "data.preparing",
     "read": "data.reading",
+    "report": "evaluation.report",
     "tune": "evaluation.tuning",
 }
 __all__ = sorted(_HOMES)
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from fastmf.data.preparing import prepare as prepare
     from fastmf.data.reading import read as read
     from fastmf.evaluation.evaluate import evaluate as evaluate
+    from fastmf.evaluation.report import report as report
     from fastmf.evaluation.tuning import tune as tune
     from fastmf.linear.least_squares import lstsq as lstsq
     from fastmf.linear.regression import LinearRegression as LinearRegression
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from fastmf.models.imputer import LowRankImputer as LowRankImputer
     from fastmf.models.loading import load as load
     from fastmf.models.sgd import SGD as SGD
+    from fastmf.scoring.export import export as export
 
 
 def __getattr__(name: str) -> Any:

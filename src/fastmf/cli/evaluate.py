@@ -1,0 +1,56 @@
+"""`fastmf evaluate`."""
+
+from typing import Any
+
+import click
+
+import fastmf
+from fastmf.cli import options
+from fastmf.cli.command import FILE, Command, remark
+
+
+@click.command(cls=Command)
+@options.model
+@options.files
+@click.option(
+    "-k", type=click.IntRange(1), default=10, metavar="N", help="The length of a list. [default: 10]"
+)
+@click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Only this metric; may be repeated.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a table.")
+@click.option("--report", type=FILE, metavar="PAGE", help="Also write an HTML page with charts.")
+@options.seen
+@options.threads
+@options.columns
+def evaluate(
+    model_file: str,
+    files: tuple[str, ...],
+    k: int,
+    metrics: tuple[str, ...],
+    as_json: bool,
+    report: str | None,
+    seen: str | None,
+    n_threads: int | None,
+    **columns: Any,
+) -> None:
+    """Measure a model on held-out rows, beside a baseline."""
+    import json
+
+    from fastmf.data.reading import as_interactions
+    from fastmf.evaluation.report import comparison, how_to_read, overlap_warning
+
+    model = options.load_model(model_file, n_threads)
+    held = as_interactions(fastmf.read(files, **columns, like=model))
+    choices: dict[str, Any] = {"k": k, "metrics": metrics or None}
+    choices["seen"] = seen and as_interactions(seen, like=model)
+    if report is None:
+        results = fastmf.evaluate(model, held, **choices)
+    else:
+        results = fastmf.report(model, held, report, title=f"{model_file} on {', '.join(files)}", **choices)
+    if as_json:
+        click.echo(json.dumps(results))
+    else:
+        for row in [("metric", "model", "baseline", ""), *comparison(results)]:
+            click.echo("{:<14}{:>11}{:>11}  {}".format(*row).rstrip())
+        remark(how_to_read(model, results))
+    if warning := overlap_warning(model, held):
+        (remark if as_json else click.echo)(warning)

@@ -1,0 +1,76 @@
+"""`fastmf impute`."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import fastmf
+from fastmf.cli import options
+from fastmf.cli.command import INPUT, Command, remark
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@click.command(cls=Command)
+@click.argument("file", type=INPUT)
+@options.table_output
+@click.option(
+    "--keep", multiple=True, metavar="COLUMN", help="Neither use nor fill this column; may be repeated."
+)
+@click.option(
+    "--header/--no-header", default=None, help="Whether the first row holds names. [default: guess]"
+)
+@click.option("--rank", type=int, metavar="N", help="The most dimensions to use.")
+@options.seed
+@options.threads
+def impute(
+    file: str, output: str | None, keep: tuple[str, ...], header: bool | None, **parameters: Any
+) -> None:
+    """Fill the gaps in a table's numeric columns. Text columns and known cells stay as they are."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    from fastmf.data.arrays import plain
+    from fastmf.data.tables import read_table, write_table
+
+    table = read_table(file, text_columns=keep, header=header)
+    kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
+    numeric = [at for at, kind in enumerate(table.schema.types) if any(test(kind) for test in kinds)]
+    if not numeric:
+        raise ValueError(f"{file} has no numeric column to fill")
+    filled = fastmf.LowRankImputer(**options.given(parameters)).fit_transform(table.select(numeric))
+
+    texts = None
+    if os.path.isfile(file) and not str(output).lower().endswith((".parquet", ".pq")):
+        texts = read_table(file, text_columns=[*keep, *table.select(numeric).column_names], header=header)
+    n_gaps = 0
+    for at, estimates in zip(numeric, filled.columns, strict=True):
+        cells = plain(table.column(at))
+        gaps = pc.is_null(cells, nan_is_null=True)
+        if texts is not None and _can_stay(text := plain(texts.column(at)), cells, gaps):
+            cells = text
+        elif gaps.true_count:
+            cells = cells.cast("float64")
+        if gaps.true_count:
+            cells = pc.if_else(gaps, plain(estimates).cast(cells.type), cells)
+        table, n_gaps = table.set_column(at, table.column_names[at], cells), n_gaps + gaps.true_count
+    write_table(table, output)
+    remark(f"filled {n_gaps:,} cells; the numeric columns were {', '.join(filled.column_names)}")
+
+
+def _can_stay(text: "pa.Array", numbers: "pa.Array", gaps: "pa.Array") -> bool:
+    """Whether the known cells mean the same in the output as they are spelled: 1.50 does, 1,50 does not."""
+    import numpy as np
+    import pyarrow.compute as pc
+
+    from fastmf.data.arrays import to_numpy
+    from fastmf.data.cells import matching
+
+    text, numbers = (cells.filter(pc.invert(gaps)) for cells in (text, numbers))
+    if matching(text, r"(?i)^(true|false)$").all():
+        return not gaps.true_count
+    return bool(matching(text, r"^-?(\d+\.?\d*|\.\d+)([eE]-?\d+)?$").all()) and np.array_equal(
+        to_numpy(text.cast("float64")), to_numpy(numbers.cast("float64", safe=False))
+    )

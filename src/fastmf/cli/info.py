@@ -1,0 +1,27 @@
+"""`fastmf info`."""
+
+import click
+
+import fastmf
+from fastmf.cli.command import INPUT, Command
+
+
+@click.command(cls=Command)
+@click.argument("model_file", metavar="[MODEL]", required=False, type=INPUT)
+def info(model_file: str | None) -> None:
+    """Describe this installation, or a model file."""
+    from fastmf._kernels import ISA, instruction_sets
+    from fastmf._system.threads import thread_count
+
+    if model_file is None:
+        facts = {
+            "version": fastmf.__version__,
+            "instruction set": f"{ISA} (this CPU runs {', '.join(instruction_sets())})",
+            "threads": str(thread_count(None)),
+        }
+    else:
+        from fastmf.evaluation.report import model_facts
+
+        facts = model_facts(fastmf.load(model_file))
+    for name, value in facts.items():
+        click.echo(f"{name}: {value}")

@@ -1,0 +1,91 @@
+"""The arguments and options that several commands share."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import fastmf
+from fastmf.cli.command import INPUT, TABLE, limit_threads
+
+if TYPE_CHECKING:
+    from fastmf.models.model import Model
+
+Decorator = Callable[[Any], Any]
+COLUMNS = ("user", "item", "value", "weight", "time", "duplicates")
+
+
+def together(*decorators: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def switch(flag: str, name: str, value: bool, help: str) -> Decorator:
+    """A flag that sets the library's argument `name` to `value`, and otherwise leaves it None."""
+    return click.option(
+        flag, name, is_flag=True, callback=lambda ctx, param, on: value if on else None, help=help
+    )
+
+
+model = click.argument("model_file", metavar="MODEL", type=INPUT)
+files = click.argument("files", nargs=-1, required=True, type=INPUT)
+table_output = click.option(
+    "-o",
+    "--output",
+    type=TABLE,
+    help="A .parquet, .tsv or CSV file, perhaps .gz. [default: CSV on standard output]",
+)
+threads = click.option(
+    "--threads",
+    "n_threads",
+    type=click.IntRange(1),
+    metavar="N",
+    callback=limit_threads,
+    help="How many threads. [default: the usable CPUs]",
+)
+seed = click.option("--seed", "random_state", type=int, metavar="N", help="The random seed. [default: 0]")
+unknown = click.option(
+    "--unknown",
+    type=click.Choice(["fallback", "error"]),
+    default="fallback",
+    show_default=True,
+    help="Answer for an unknown id from what is known, or stop.",
+)
+seen = click.option(
+    "--seen", type=INPUT, metavar="FILE", help="More interactions whose items are left out of the rankings."
+)
+features = together(
+    click.option("--user-features", type=INPUT, metavar="FILE", help="A table of user ids and attributes."),
+    click.option("--item-features", type=INPUT, metavar="FILE", help="A table of item ids and attributes."),
+)
+id_columns = together(
+    click.option("--user", metavar="COLUMN", help="The users' column, by name or by position from 0."),
+    click.option("--item", metavar="COLUMN", help="The items' column."),
+)
+columns = together(
+    id_columns,
+    click.option("--value", metavar="COLUMN", help="The ratings or counts, or '' for none."),
+    click.option("--weight", metavar="COLUMN", help="The entries' weights."),
+    click.option("--time", metavar="COLUMN", help="The times, or '' for none."),
+    click.option(
+        "--duplicates", metavar="RULE", help="For repeated pairs: last, first, sum, mean, max or error."
+    ),
+)
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without the options that were not typed, so that the library's defaults hold."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def take_columns(options: dict[str, Any]) -> dict[str, Any]:
+    """Move the `columns` out of `options`, as arguments for `fastmf.read`."""
+    return {name: options.pop(name) for name in COLUMNS}
+
+
+def load_model(path: str, n_threads: int | None) -> "Model":
+    return fastmf.load(path).set_params(n_threads=n_threads)

@@ -1,0 +1,161 @@
+"""`fastmf predict`, `recommend`, `similar` and `export`: the commands that ask a model."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import fastmf
+from fastmf.cli import options
+from fastmf.cli.command import FOLDER, INPUT, Command, remark
+
+if TYPE_CHECKING:
+    from fastmf.data.ids import Ids
+
+asked_ids = options.together(
+    click.argument("ids", nargs=-1),
+    click.option(
+        "--ids", "ids_file", type=INPUT, metavar="FILE", help="Take the IDS from a file, one per line."
+    ),
+    click.option(
+        "-n", type=click.IntRange(1), default=10, metavar="N", help="The length of a list. [default: 10]"
+    ),
+)
+
+
+def _typed_ids(words: tuple[str, ...], path: str | None, known: "Ids", role: str) -> Any:
+    """Ids from the command line or a file, of the type of the `known` ones. None if there are neither."""
+    from fastmf.data.arrays import RowError, to_arrow
+    from fastmf.data.entries import ids_of
+    from fastmf.data.reading import read_ids
+
+    if path is not None:
+        if words:
+            raise click.UsageError("give the ids on the command line or with --ids, not both")
+        return read_ids(path, known.kind)
+    try:
+        return to_arrow(ids_of(list(words), role, known.kind, True)) if words else None
+    except RowError as error:
+        raise ValueError(error.cause) from None
+
+
+def _remark_unknown(ids: Any, known: "Ids", role: str, consequence: str) -> None:
+    unknown = known.locate(ids, role) < 0
+    if unknown.any():
+        example = ids[int(unknown.argmax())].as_py()
+        remark(
+            f"{unknown.sum():,} of {len(ids):,} {role} ids, such as {example!r}, are unknown: {consequence}"
+        )
+
+
+@click.command(cls=Command)
+@options.model
+@options.files
+@options.table_output
+@click.option("--std", is_flag=True, help="bayesian: add each prediction's standard deviation.")
+@options.unknown
+@options.threads
+@options.id_columns
+def predict(
+    model_file: str,
+    files: tuple[str, ...],
+    output: str | None,
+    std: bool,
+    unknown: str,
+    n_threads: int | None,
+    **columns: Any,
+) -> None:
+    """Predict each pair of user and item in FILES, in their order."""
+    from fastmf.data.reading import read_pairs
+    from fastmf.data.tables import write_table
+    from fastmf.scoring.ranking import as_batch
+
+    model = options.load_model(model_file, n_threads)
+    if std and not isinstance(model, fastmf.BayesianALS):
+        raise click.UsageError(f"--std needs a model of the method bayesian, not {type(model).__name__}")
+    users, items = read_pairs(files, **columns, like=model)
+    if std and isinstance(model, fastmf.BayesianALS):
+        mean, spread = model.predict(users, items, unknown=unknown, return_std=True)
+        results = {"prediction": mean, "std": spread}
+    else:
+        results = {"prediction": model.predict(users, items, unknown=unknown)}
+    write_table(as_batch(user=users, item=items, **results), output)
+    for ids, known, role in ((users, model.user_index, "user"), (items, model.item_index, "item")):
+        _remark_unknown(ids, known, role, "those pairs are predicted without them")
+
+
+@click.command(cls=Command)
+@options.model
+@asked_ids
+@options.table_output
+@click.option("--allow", type=INPUT, metavar="FILE", help="Only these items, one per line.")
+@click.option("--deny", type=INPUT, metavar="FILE", help="Never these items, one per line.")
+@options.seen
+@options.switch("--keep-seen", "exclude_seen", False, "Do not leave out seen items.")
+@click.option("--basket", is_flag=True, help="The IDS are items: recommend for someone who has just those.")
+@options.unknown
+@options.threads
+def recommend(
+    model_file: str,
+    ids: tuple[str, ...],
+    ids_file: str | None,
+    n: int,
+    output: str | None,
+    basket: bool,
+    n_threads: int | None,
+    **choices: Any,
+) -> None:
+    """List the best unseen items for the users IDS, or for everyone."""
+    from fastmf.data.tables import write_table
+
+    model = options.load_model(model_file, n_threads)
+    known, role = (model.item_index, "item") if basket else (model.user_index, "user")
+    asked = _typed_ids(ids, ids_file, known, role)
+    if choices["seen"] and choices["exclude_seen"] is False:
+        raise click.UsageError("--seen and --keep-seen contradict each other")
+    for name in ("allow", "deny"):
+        choices[name] = _typed_ids((), choices[name], model.item_index, "item")
+    if basket:
+        if asked is None or choices["seen"] or choices["exclude_seen"] is False:
+            raise click.UsageError("--basket needs item ids, and goes with neither --seen nor --keep-seen")
+        write_table(model.recommend_for(asked, n=n), output)
+    else:
+        write_table(model.iter_recommend(asked, n, **options.given(choices)), output)
+    if asked is not None:
+        _remark_unknown(
+            asked, known, role, "they are ignored" if basket else "they get the overall best items"
+        )
+
+
+@click.command(cls=Command)
+@options.model
+@asked_ids
+@options.table_output
+@click.option("--users", is_flag=True, help="Compare users, not items.")
+@options.threads
+def similar(
+    model_file: str,
+    ids: tuple[str, ...],
+    ids_file: str | None,
+    n: int,
+    output: str | None,
+    users: bool,
+    n_threads: int | None,
+) -> None:
+    """List the items nearest to the items IDS, or to each item."""
+    from fastmf.data.tables import write_table
+
+    model = options.load_model(model_file, n_threads)
+    if users:
+        write_table(model.similar_users(_typed_ids(ids, ids_file, model.user_index, "user"), n), output)
+    else:
+        write_table(model.similar_items(_typed_ids(ids, ids_file, model.item_index, "item"), n), output)
+
+
+@click.command(cls=Command)
+@options.model
+@click.option(
+    "-o", "--output", required=True, type=FOLDER, metavar="DIR", help="For users.parquet and items.parquet."
+)
+def export(model_file: str, output: str) -> None:
+    """Write ids and vectors for an inner-product index."""
+    fastmf.export(fastmf.load(model_file), output)

@@ -1,0 +1,190 @@
+"""An evaluation for people to read: in lines of text, or as one self-contained HTML page."""
+
+import base64
+import io
+import os
+from collections.abc import Callable, Iterable
+from functools import partial
+from html import escape
+from typing import Any
+
+import numpy as np
+
+from fastmf._system.files import replacing
+from fastmf._system.progress import progress
+from fastmf.data.interactions import Interactions
+from fastmf.data.reading import as_interactions
+from fastmf.evaluation import plots
+from fastmf.evaluation.evaluate import evaluate
+from fastmf.models.fitted import FittedModel
+from fastmf.scoring.metrics import RATING_METRICS
+
+PAGE = """<!DOCTYPE html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+      content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 15px/1.5 system-ui, sans-serif; color: #1c2128; background: #fff; max-width: 72rem;
+        margin: 2rem auto; padding: 0 1rem; overflow-wrap: anywhere }}
+h1 {{ font-size: 1.5rem }}
+h2 {{ font-size: 1.1rem; margin: 0 0 .4rem }}
+main {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(26rem, 100%), 1fr));
+        gap: 2rem 3rem }}
+section p {{ color: #555d68; margin: .4rem 0 }}
+img {{ width: 100% }}
+table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
+th, td {{ text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0;
+          border-bottom: 1px solid #e6e8eb }}
+th {{ font-weight: 600; white-space: nowrap }}
+.metrics :is(th, td):is(:nth-child(2), :nth-child(3)) {{ text-align: right; white-space: nowrap }}
+.warning {{ background: #fff4dc; border-left: 4px solid #c4571a; padding: .5rem 1rem }}
+</style>
+<h1>{title}</h1>
+{warning}
+<main>
+<section><h2>The model beside a baseline</h2>
+<table class="metrics"><tr><th>metric<th>model<th>baseline<th>which is{metrics}</table>
+<p>{reading}</section>
+<section><h2>What was measured</h2><table>{facts}</table></section>
+{charts}
+</main>
+</html>
+"""
+
+
+def comparison(results: dict[str, float]) -> list[tuple[str, str, str, str]]:
+    """`evaluate`'s results as rows of text: the metric, the model's value, the baseline's, and its name."""
+    return [
+        (
+            name,
+            f"{value:#.4g}",
+            f"{results[f'baseline_{name}']:#.4g}",
+            "biases alone" if name in RATING_METRICS else "popularity",
+        )
+        for name, value in results.items()
+        if not name.startswith("baseline_")
+    ]
+
+
+def how_to_read(model: FittedModel, results: dict[str, float]) -> str:
+    if model.IMPLICIT:
+        return "Higher is better."
+    ranked = any("@" in name for name in results)
+    return "Lower errors are better." + ranked * (
+        " The rankings (higher is better) ask which items users went on to rate,\n"
+        "not how they liked them: the method implicit does far better at that."
+    )
+
+
+def chosen_parameters(model: FittedModel) -> dict[str, Any]:
+    """What a fitted model made of each parameter that was "auto"."""
+    return {name: getattr(model, f"{name}_") for name, value in model.get_params().items() if value == "auto"}
+
+
+def model_facts(model: FittedModel) -> dict[str, str]:
+    users, items = model._factors.sides
+    return {
+        "method": repr(model),
+        "users": f"{len(users.ids):,} ({users.ids.kind} ids)",
+        "items": f"{len(items.ids):,} ({items.ids.kind} ids)",
+        "entries": f"{users.counts.sum(dtype=np.int64):,}",
+        "who saw what": "left out" if model._seen is None else "included",
+        **fit_facts(model),
+    }
+
+
+def fit_facts(model: FittedModel) -> dict[str, str]:
+    chosen = {
+        name.replace("_", " "): value if isinstance(value, str) else f"{value:.4g}"
+        for name, value in chosen_parameters(model).items()
+    }
+    return {"rank": str(model.rank_), **chosen, "epochs": str(len(model.history_))}
+
+
+def overlap_warning(model: FittedModel, data: Interactions) -> str:
+    """A sentence if the model was fitted on some of these pairs, as far as it can tell; else nothing."""
+    if model._seen is None:
+        return ""
+    step = len(data) // 100_000 + 1
+    held = model._holdout(data.take(np.arange(0, len(data), step)) if step > 1 else data)
+    pairs = held.relevant
+    share = 1 - len(pairs.without(model._seen).items) / len(pairs.items)
+    if share < 0.001:
+        return ""
+    consequence = "the rankings leave those out" if model.IMPLICIT else "the errors flatter the model"
+    return f"{share:.1%} of these pairs were in the fit, so {consequence}."
+
+
+def report(
+    model: FittedModel,
+    data: Any,
+    path: str | os.PathLike[str],
+    *,
+    title: str | None = None,
+    k: int = 10,
+    metrics: str | Iterable[str] | None = None,
+    seen: Any = None,
+) -> dict[str, float]:
+    """Write `evaluate`'s results and the charts of `plots` as one HTML file, and return those results.
+
+    The page holds no script, no link and no id of any user or item. It needs matplotlib.
+    """
+    plots.require_matplotlib()
+    held = as_interactions(data, like=model)
+    results = evaluate(model, held, k=k, metrics=metrics, seen=seen)
+    charts: list[tuple[str, Callable[..., Any], str]] = [
+        (
+            "By user activity",
+            partial(plots.by_user_activity, model, held, k=k, seen=seen),
+            "Held-out entries, in groups of about equal size. 0 stands for users new to the model.",
+        ),
+        (
+            "By item popularity",
+            partial(plots.by_item_popularity, model, held, k=k, seen=seen),
+            "The same entries, grouped by their item. 0 stands for items new to the model.",
+        ),
+        (
+            "Learning curve",
+            partial(plots.learning_curve, model),
+            "If the loss is still falling steeply at the end, more epochs may help.",
+        ),
+        (
+            "Strength of each dimension",
+            partial(plots.dimension_strengths, model),
+            "If the last bars are near zero, a higher rank will not help.",
+        ),
+    ]
+    sections = []
+    with progress("report", len(charts), " charts", model.verbose) as advance:
+        for heading, draw, caption in charts:
+            image = f'<img alt="Chart: {heading}" src="data:image/svg+xml;base64,{_drawn(draw)}">'
+            sections.append(f"<section><h2>{heading}</h2>{image}<p>{caption}</section>")
+            advance(1)
+    warning = overlap_warning(model, held)
+    page = PAGE.format(
+        title=escape(title or f"Evaluation of {type(model).__name__}"),
+        warning=warning and f'<p class="warning">{escape(warning)}</p>',
+        metrics=_rows(comparison(results)),
+        reading=how_to_read(model, results),
+        facts=_rows((model_facts(model) | {"held-out data": held.summary()}).items()),
+        charts="\n".join(sections),
+    )
+    with replacing(path) as draft:
+        draft.write_text(page, "utf-8", "replace")
+    return results
+
+
+def _rows(rows: Iterable[tuple[str, ...]]) -> str:
+    return "".join("\n<tr><th>" + "<td>".join(map(escape, row)) for row in rows)
+
+
+def _drawn(draw: Callable[..., Any]) -> str:
+    from matplotlib.figure import Figure
+
+    figure, svg = Figure((6, 3.5), layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots())
+    figure.savefig(svg, format="svg", metadata={"Date": None})
+    return base64.b64encode(svg.getvalue()).decode()
