@@ -16,7 +16,7 @@ cdef enum:
 
 cdef enum:
     AHEAD = 16  # neighbours between a prefetch and its use
-    VECTORS = 8  # span-long vectors in a Workspace
+    VECTORS = 9  # span-long vectors in a Workspace
 
 cdef float FIRST_LANE[LINE]
 FIRST_LANE[0] = 1
@@ -41,7 +41,7 @@ cdef struct Problem:
     const float* fixed_biases
     Py_ssize_t width, span, size
     int reading, method, steps
-    float center, gain, tolerance, relaxation
+    float center, gain, tolerance, overshoot
     const float* diagonal
     const float* moments
     const float* coupling
@@ -50,6 +50,7 @@ cdef struct Problem:
 
 cdef struct Workspace:
     float* zeros
+    float* start
     float* x
     float* diagonal
     float* inverse
@@ -80,7 +81,8 @@ cdef inline Workspace carve(float* start, Py_ssize_t floats, Py_ssize_t span, in
     cdef Py_ssize_t room = (start + floats - staged) // 4
     return Workspace(
         start, start + span, start + 2 * span, start + 3 * span, start + 4 * span, start + 5 * span,
-        start + 6 * span, start + 7 * span, gram, gram + (0 if method == DIAGONAL else span * span),
+        start + 6 * span, start + 7 * span, start + 8 * span,
+        gram, gram + (0 if method == DIAGONAL else span * span),
         <const float**>staged, staged + 2 * room, staged + 3 * room,
     )
 
@@ -237,10 +239,7 @@ cdef inline float precondition(const Problem* p, const Workspace* w, Py_ssize_t 
 
 cdef inline float conjugate_gradients(const Problem* p, const Workspace* w, Py_ssize_t count,
                                       Py_ssize_t width, float negligible) noexcept nogil:
-    """Improve w.x, given its residual, and return the fall of the objective.
-
-    x goes `relaxation` times as far as the iterates do, which lowers the objective if that is under 2.
-    """
+    """Improve w.x, given its residual, and return the fall of the objective."""
     cdef Py_ssize_t length = width + LANES
     cdef float curvature, alpha, previous, fall = 0
     cdef float remaining = precondition(p, w, length)
@@ -260,8 +259,8 @@ cdef inline float conjugate_gradients(const Problem* p, const Workspace* w, Py_s
         if not curvature > 1e-6 * remaining:
             break
         alpha = remaining / curvature
-        add_scaled(w.x, w.x, p.relaxation * alpha, w.direction, length)
-        fall += p.relaxation * (2 - p.relaxation) * alpha * remaining
+        add_scaled(w.x, w.x, alpha, w.direction, length)
+        fall += alpha * remaining
         if step < p.steps:
             add_scaled(w.residual, w.residual, alpha, w.image, length)
             previous, remaining = remaining, precondition(p, w, length)
@@ -271,13 +270,15 @@ cdef inline float conjugate_gradients(const Problem* p, const Workspace* w, Py_s
 
 cdef inline float solve_row(const Problem* p, const Workspace* w, Py_ssize_t row, float* vector,
                             float* bias, Py_ssize_t width) noexcept nogil:
-    """Update one row and return its objective."""
+    """Update one row and return its objective, from before any overshoot."""
     cdef Py_ssize_t c, length = width + LANES, count = p.offsets[row + 1] - p.offsets[row]
     cdef float objective, weight = stage(p, w, p.offsets[row], count, width)
     cdef float negligible = 1e-15 * weight + 1e-30
+    cdef vec share
     cdef bint blank = count == 0 and p.pull.count == 0
     copy(w.x, w.zeros if blank else vector, width)
     vstore(w.x + width, vmul(vsplat(0 if blank or bias == NULL else bias[0]), vload(FIRST_LANE)))
+    copy(w.start, w.x, length)
     copy(w.diagonal, p.diagonal, length)
     add_row_of(w.diagonal, p.extra_diagonal, row, p.span)
 
@@ -303,6 +304,10 @@ cdef inline float solve_row(const Problem* p, const Workspace* w, Py_ssize_t row
     else:
         objective -= conjugate_gradients(p, w, count, width, negligible)
 
+    if p.overshoot:  # on each coordinate, by the share that the row's entries have in it
+        for c from 0 <= c < length by LANES:
+            share = vmul(vmul(vsplat(p.overshoot * weight), vload(p.moments + c)), vload(w.inverse + c))
+            vstore(w.x + c, vfma(share, vsub(vload(w.x + c), vload(w.start + c)), vload(w.x + c)))
     copy(vector, w.x, width)
     if bias != NULL:
         bias[0] = w.x[width]
@@ -334,7 +339,7 @@ def solve_rows(
     const float[::1] weights, const float[:, ::1] fixed, const float[::1] fixed_biases,
     float[:, ::1] vectors, float[::1] biases, float[::1] objectives, *, int reading, float center,
     float gain, const float[::1] diagonal, const float[::1] moments, const float[::1] coupling,
-    extra_diagonal, pull, int method, int steps, float tolerance, float relaxation,
+    extra_diagonal, pull, int method, int steps, float tolerance, float overshoot,
     float[:, ::1] scratch, int n_threads,
 ):
     """Improve `vectors` and `biases` in place, and write each row's objective.
@@ -346,7 +351,7 @@ def solve_rows(
     cdef Problem p = Problem(
         &offsets[0], &indices[0], &values[0], first_of(weights), offsets[n_rows], &fixed[0, 0],
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), reading, method, steps,
-        center, gain, tolerance, relaxation, &diagonal[0], first_of(moments), first_of(coupling),
+        center, gain, tolerance, overshoot, &diagonal[0], first_of(moments), first_of(coupling),
         as_table(extra_diagonal), as_table(pull),
     )
     cdef Workspace w

@@ -219,6 +219,14 @@ def copy_rows(
             memmove(&target[offsets[row]], &source[starts[row]], 4 * (offsets[row + 1] - offsets[row]))
 
 
+def spread_rows(int32_t[::1] array, const int64_t[::1] offsets, const int64_t[::1] starts):
+    """Move each row up to array[starts[row]:], which undoes a `copy_rows` within one array."""
+    cdef int64_t row
+    with nogil:
+        for row in reversed(range(starts.shape[0])):
+            memmove(&array[starts[row]], &array[offsets[row]], 4 * (offsets[row + 1] - offsets[row]))
+
+
 def rows_are_valid(const int64_t[::1] offsets, const int32_t[::1] indices, int64_t n_columns, int n_threads):
     """Whether every row's indices ascend within [0, n_columns). The offsets have been checked."""
     cdef int64_t row, at, faults = 0

@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmf._kernels import simd
-from fastmf.backends.dense import LINE, STEP_WORK, Floats, padded_width, useful_threads, zeros
+from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, useful_threads, zeros
 from fastmf.data.matrix import Rows
 
 READINGS = ("ratings", "linear", "log", "binary")
@@ -18,17 +19,16 @@ READINGS = ("ratings", "linear", "log", "binary")
 class Solver:
     """At most `steps` steps, or until what is left to gain is `tolerance` of what there was.
 
-    A `relaxation` above 1 overshoots the row's optimum, anticipating the other side's next move.
+    `CG` can then `overshoot` by a share of its move, anticipating the other side's next one.
     """
 
     method: int
     steps: int
     tolerance: float
-    relaxation: float = 1.0
+    overshoot: float = 0.0
 
 
 CG = Solver(0, 2, 0.02)
-RELAXED_CG = replace(CG, relaxation=1.4)
 CHOLESKY = Solver(1, 4, 1e-11)
 NONNEGATIVE = Solver(2, 8, 0.02)
 NONNEGATIVE_EXACT = Solver(2, 10_000, 1e-14)
@@ -41,7 +41,10 @@ class Embedding:
     vectors: Floats
     biases: Floats | None = None
 
-    def __getitem__(self, rows: slice) -> "Embedding":
+    def joined(self) -> Floats:
+        return with_bias(self.vectors, 0 if self.biases is None else self.biases)
+
+    def __getitem__(self, rows: Any) -> "Embedding":
         return Embedding(self.vectors[rows], None if self.biases is None else self.biases[rows])
 
 
@@ -69,6 +72,22 @@ class Equations:
     def __getitem__(self, rows: slice) -> "Equations":
         extra, pull = (pair and (pair[0][rows], pair[1]) for pair in (self.extra_diagonal, self.pull))
         return replace(self, extra_diagonal=extra, pull=pull)
+
+    def written_out(self, n_rows: int) -> tuple[Floats, Floats]:
+        """Each row's whole diagonal, and its pull."""
+        blank = zeros(n_rows, len(self.diagonal))
+        extra, pull = (blank if pair is None else pair[0] @ pair[1] for pair in (self.extra_diagonal, self.pull))
+        return self.diagonal + extra, pull
+
+    def entry_terms(self, rows: Rows, fixed_biases: Floats | None) -> tuple[Doubles, Doubles]:
+        """What each entry multiplies vⱼvⱼᵀ by in the normal matrix, and vⱼ by on the right-hand side."""
+        values, weights = rows.values.astype(np.float64), 1.0 if rows.weights is None else rows.weights
+        if self.reading == "ratings":
+            targets = (values - self.center) * self.gain - (0 if fixed_biases is None else fixed_biases[rows.indices])
+            return np.ones_like(values) * weights, targets * weights
+        f = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}[self.reading]
+        emphasis = self.gain * f(values) * weights
+        return emphasis, 1 + emphasis
 
 
 def with_bias(per_dimension: ArrayLike, for_bias: ArrayLike) -> Floats:
@@ -112,7 +131,7 @@ def solve_rows(
             diagonal=part.diagonal, moments=moments,
             coupling=None if part.coupling is None else part.coupling.ravel(),
             extra_diagonal=part.extra_diagonal, pull=part.pull,
-            method=solver.method, steps=solver.steps, tolerance=solver.tolerance, relaxation=solver.relaxation,
+            method=solver.method, steps=solver.steps, tolerance=solver.tolerance, overshoot=solver.overshoot,
             scratch=zeros(threads, simd.row_scratch_size(width, longest, solver.method)), n_threads=threads,
         )  # fmt: skip
     return float(objectives.sum(dtype=np.float64))

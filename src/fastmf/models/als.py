@@ -8,48 +8,12 @@ import numpy as np
 from fastmf._system.checks import check_choice
 from fastmf._system.progress import progress
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
-from fastmf.backends.dense import Doubles
-from fastmf.backends.equations import Equations, with_bias
 from fastmf.models.model import Job
-from fastmf.models.penalized import SOLVERS, PenalizedRatings, given, row_solver, starting_spread
+from fastmf.models.penalized import SOLVERS, row_solver, starting_spread
+from fastmf.models.ratings import Objective, PenalizedRatings
 from fastmf.models.rotation import balanced_basis
 from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
 from fastmf.models.training import Training, Units
-
-PE=2; REVIVE=0.003; DEBUG=0
-BIAS_ENTRIES = 4  # By default a bias is shrunk as if it had this many more entries, all at the mean.
-
-
-@dataclass(frozen=True)
-class Objective:
-    """The penalties, λ in the data's units. With `per_entry` a row's λ counts once per unit of weight."""
-
-    regularization: float
-    bias_regularization: float
-    per_entry: bool
-    nonnegative: bool
-
-    @classmethod
-    def of(cls, model: PenalizedRatings, backend: Backend, per_entry: bool) -> "Objective":
-        for_biases = given("bias_regularization", model.bias_regularization)
-        if for_biases is None:
-            for_biases = BIAS_ENTRIES * backend.summary.mean_weight
-        return cls(given("regularization", model.regularization) or 0.0, for_biases, per_entry, bool(model.nonnegative))
-
-    def equations(self, rank: int, units: Units, origin: float, totals: Doubles) -> Equations:
-        ridge = np.full(rank, self.regularization / units.scale)
-        return Equations(
-            with_bias(ridge * (not self.per_entry), self.bias_regularization),
-            extra_diagonal=(totals.astype(np.float32)[:, None], with_bias([ridge], 0)) if self.per_entry else None,
-            **units.reading(origin),
-        )
-
-    def penalty(self, training: Training, side: int) -> float:
-        own = training.sides[side]
-        squares = np.einsum("ij,ij->i", own.vectors, own.vectors)
-        total = squares @ training.backend.totals[side] if self.per_entry else squares.sum(dtype=np.float64)
-        biases = 0 if own.biases is None else np.square(own.biases).sum(dtype=np.float64)
-        return float(self.regularization / training.units.scale * total + self.bias_regularization * biases)
 
 
 class Alternation(Training):
@@ -57,17 +21,17 @@ class Alternation(Training):
         super().__init__(job.backend, rank, biased, job.seed, starting_spread(rank, objective.nonnegative))
         self.objective, self.exact = objective, exact
         if job.init is not None:
-            self.warm_start(job.init, objective.nonnegative)
+            self.warm_start(job.init.factors, objective.nonnegative)
         else:
             self.sides[ITEMS].vectors[:] = 0
 
     def solve(self, side: int) -> float:
         backend = self.backend
         equations = self.objective.equations(self.rank, self.units, backend.origin, backend.totals[side])
-        solver = row_solver(self.exact, self.objective.nonnegative, first_epoch=not self.losses)
+        solver = row_solver(self.exact, self.objective.nonnegative, overshoot=side == ITEMS and bool(self.losses))
         return backend.solve(side, replace(equations, solver=solver), self.sides[side], self.sides[1 - side])
 
-    def balance(self, floor: float = 1e-6) -> None:
+    def balance(self, floor: float = 0) -> None:
         """Take the basis with the least penalty, which plain alternation is slow to find."""
         grams = [self.gram(side) for side in SIDES]
         for side, matrix in enumerate(balanced_basis(grams, self.objective.nonnegative, floor)):
@@ -115,16 +79,15 @@ def search_regularization(job: Job, model: PenalizedRatings, objective: Objectiv
         def error(regularization: float) -> float:
             training.objective = replace(objective, regularization=regularization)
             if training.losses:
-                training.balance(floor=REVIVE*(inner.shape[0]*inner.shape[1])**.5)
-            for _ in range(PE):
-                training.losses.append(training.epoch())
+                training.balance(floor=3e-4 * (inner.shape[USERS] * inner.shape[ITEMS]) ** 0.5)
+            losses = [training.step(), training.step()]
+            while len(losses) < 12 and losses[-2] > 1.02 * losses[-1]:
+                losses.append(training.step())
             advance(1, f"λ {regularization:.3g}")
-            e=holdout.measure(training.view())[1]
-            if DEBUG: print('   ',regularization,e)
-            return e
+            return holdout.measure(training.view())[1]
 
         start = noise_level(inner, objective.per_entry) * training.units.scale
-        chosen = follow_path(error, 0.6 * start, 0.6, 20, margin=1e-3)[0]
+        chosen = follow_path(error, 0.6 * start, 0.6, 20, margin=1e-3)
     return replace(objective, regularization=chosen), training if whole else None
 
 

@@ -62,9 +62,12 @@ class FittedModel(Estimator):
         return self._fitted.factors
 
     @property
+    def _threads(self) -> int:
+        return thread_count(self.n_threads)
+
+    @property
     def _ranker(self) -> Ranker:
-        factors, ranker = self._factors, self._cached_ranker
-        n_threads = thread_count(self.n_threads)
+        factors, ranker, n_threads = self._factors, self._cached_ranker, self._threads
         if ranker is None or ranker.n_threads != n_threads:
             ranker = self._cached_ranker = Ranker(factors, n_threads)
         return ranker
@@ -127,12 +130,12 @@ class FittedModel(Estimator):
         a frame, a file or an (n, 2) array. A pair with an unknown id gets the mean and the other's bias;
         with `unknown="error"` it raises.
         """
-        return self._factors.predict(*self._locate_pairs(users, items, unknown), thread_count(self.n_threads))
+        return self._factors.predict(*self._locate_pairs(users, items, unknown), self._threads)
 
     def _holdout(self, data: Any, y: Any = None, seen: Seen | None = None) -> Holdout:
         ids = self.user_index, self.item_index
         held = as_interactions(data, y, like=self)
-        return Holdout.of(held, ids, self.IMPLICIT, seen, thread_count(self.n_threads))
+        return Holdout.of(held, ids, self.IMPLICIT, seen, self._threads)
 
     def score(self, data: Any, y: Any = None) -> float:
         """Higher is better, as scikit-learn expects: R² for ratings, NDCG@10 for implicit data."""

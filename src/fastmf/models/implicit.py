@@ -3,77 +3,13 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
-import numpy as np
-
 from fastmf._system.checks import check_choice
-from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Doubles, padded, padded_width
-from fastmf.backends.equations import Equations, with_bias
+from fastmf.models.folding import NewRows, RowSystem
+from fastmf.models.implicit_search import search_objective
+from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.model import Job
-from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver, starting_spread
-from fastmf.models.rotation import balanced_basis
-from fastmf.models.training import Training
-
-CONFIDENCES = ("binary", "log", "linear")
-
-
-@dataclass(frozen=True)
-class Objective:
-    confidence: str
-    alpha: float
-    regularization: float
-    nonnegative: bool
-
-    def equations(self, gram: Doubles, diagonal_only: bool) -> Equations:
-        """The rows' equations, given the other side's Gram matrix."""
-        diagonal = self.regularization + gram.diagonal().clip(0)
-        width = padded_width(len(gram))
-        coupling = None if diagonal_only else padded(gram - np.diag(gram.diagonal()), width, width)
-        return Equations(with_bias(diagonal, 0), self.confidence, gain=self.alpha, coupling=coupling)
-
-
-class ImplicitAlternation(Training):
-    RATINGS = False
-    TOLERANCE = 1e-4
-
-    def __init__(self, job: Job, rank: int, objective: Objective, exact: bool) -> None:
-        low, high = starting_spread(rank, objective.nonnegative)
-        super().__init__(job.backend, rank, False, job.seed, (low, high))
-        self.objective, self.exact = objective, exact
-        if job.init is not None:
-            self.warm_start(job.init, objective.nonnegative)
-        else:
-            self.sides[ITEMS].vectors[:] = 0
-
-    def solve(self, side: int, balance: bool = False, floor: float = 1e-6) -> tuple[float, Doubles]:
-        """Half an epoch. Returns the rows' objective and the other side's Gram matrix."""
-        nonnegative, gram = self.objective.nonnegative, self.gram(1 - side)
-        bases = [np.eye(self.rank)] * 2
-        if balance:
-            grams = [self.gram(side) if s == side else gram for s in SIDES]
-            bases = balanced_basis(grams, nonnegative, floor)
-            gram = bases[1 - side].T @ gram @ bases[1 - side]
-        if not nonnegative:
-            # In the Gram matrix's eigenbasis the sum over all pairs costs a row O(rank), not O(rank²).
-            strengths, eigenvectors = np.linalg.eigh(gram)
-            gram, bases = np.diag(strengths[::-1]), [basis @ eigenvectors[:, ::-1] for basis in bases]
-        if balance or not nonnegative:
-            for s in SIDES:
-                self.transform(s, bases[s])
-        equations = self.objective.equations(gram, diagonal_only=not nonnegative)
-        solver = row_solver(self.exact, nonnegative, first_epoch=not self.losses)
-        total = self.backend.solve(side, replace(equations, solver=solver), self.sides[side], self.sides[1 - side])
-        return total, gram
-
-    def epoch(self, floor: float = 1e-6) -> float:
-        if self.warm and not self.losses:
-            self.solve(USERS)  # New users first learn from the items carried over.
-        self.solve(ITEMS, balance=bool(self.losses), floor=floor)
-        total, item_gram = self.solve(USERS)
-        return total + self.objective.regularization * float(item_gram.trace())
-
-    def learned(self) -> dict[str, Any]:
-        return super().learned() | vars(self.objective)
+from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver
+from fastmf.models.training import Training, Units
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -115,5 +51,18 @@ class ImplicitALS(Penalized):
         return str(self._fitted.learned["confidence"])
 
     def _begin(self, job: Job) -> Training:
-        objective = Objective(self.confidence, self.alpha, self.regularization, self.nonnegative)
+        numbers = {name: given(name, getattr(self, name)) for name in ("alpha", "regularization")}
+        chosen: dict[str, Any] = {name: value for name, value in numbers.items() if value is not None}
+        chosen["nonnegative"] = bool(self.nonnegative)
+        if self.confidence != "auto":
+            chosen["confidence"] = self.confidence
+        elif job.backend.summary.low == job.backend.summary.high:
+            chosen["confidence"] = "binary"
+        objective = Objective(**chosen) if len(chosen) == 4 else search_objective(job, self.rank, chosen, self.verbose)
         return ImplicitAlternation(job, self.rank, objective, self.solver == "cholesky")
+
+    def _row_system(self, new: NewRows) -> RowSystem:
+        objective = self._learned_as(Objective)
+        equations = objective.equations(new.other.gram, diagonal_only=False)
+        fixed = Units().entering(new.other, new.neighbors, biased=False)
+        return RowSystem(replace(equations, solver=row_solver(True, objective.nonnegative)), fixed, Units())

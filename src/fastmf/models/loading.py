@@ -22,6 +22,7 @@ def load(path: str | os.PathLike[str]) -> Model:
         contents = model_file.parse(description, tensors)
         model = METHODS[contents.method](**contents.parameters | {"n_threads": None, "verbose": None})
         model._adopt(contents.fitted, contents.seen, contents.history)
+        model._check_learned()
     except model_file.MALFORMED as error:
         raise ValueError(f"{path} is damaged: {error!r}") from error
     return model

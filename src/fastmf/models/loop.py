@@ -28,13 +28,12 @@ class Loop:
         best, best_cost, best_epoch = None, math.inf, 0
         with progress(label, self.epochs, " epochs", self.verbose) as advance:
             for epoch in range(1, (self.epochs or training.MAX_EPOCHS) + 1):
-                loss = training.epoch()
+                loss = training.step()
                 if not math.isfinite(loss):
                     raise ValueError(
                         f"the fit overflowed in epoch {epoch}: the values, the weights or the parameters "
                         "span too wide a range for 32-bit floats"
                     )
-                training.losses.append(loss)
                 record = {"epoch": epoch, "seconds": perf_counter() - self.began, "loss": loss}
                 if self.holdout is not None:
                     fitted = training.result(final=False)

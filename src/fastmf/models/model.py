@@ -1,4 +1,4 @@
-"""What the methods share: `fit`, and solving new rows with a fitted model."""
+"""What the methods share: `fit`."""
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
@@ -14,9 +14,9 @@ from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.reading import as_interactions
 from fastmf.data.store import Store, is_store
-from fastmf.models.fitted import FittedModel
+from fastmf.models.foldable import FoldableModel
 from fastmf.models.loop import Loop, Record
-from fastmf.models.training import Training
+from fastmf.models.training import Fitted, Training
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
@@ -30,11 +30,11 @@ class Job:
 
     backend: Backend
     seed: int
-    init: Factors | None
+    init: Fitted | None
 
 
 @dataclass(eq=False, repr=False)
-class Model(FittedModel):
+class Model(FoldableModel):
     rank: int = 32
     _: KW_ONLY
     epochs: int | None = None
@@ -51,13 +51,18 @@ class Model(FittedModel):
     def _begin(self, job: Job) -> Training:
         raise NotImplementedError
 
+    def _check_learned(self) -> None:
+        """Raise if what a file gave as learned could not have come from a fit."""
+        numbers = [value for value in self._fitted.learned.values() if isinstance(value, float)]
+        if not np.isfinite(numbers).all() or not self._fitted.learned["scale"] > 0:
+            raise ValueError("a learned number is out of range")
+
     def _backend(self, data: Any, y: Any = None) -> Backend:
-        n_threads = thread_count(self.n_threads)
         if y is None and (isinstance(data, Store) or is_store(data)):
             source = data if isinstance(data, Store) else Store(data)
         else:
             source = as_interactions(data, y, borrow=True)
-        return CpuBackend(source.to_matrix("sum" if self.IMPLICIT else "last", n_threads), n_threads)
+        return CpuBackend(source.to_matrix(self._duplicates, self._threads), self._threads)
 
     def fit(
         self,
@@ -81,7 +86,7 @@ class Model(FittedModel):
             raise TypeError(f"init must be a fitted fastmf model, not {type(init).__name__}")
         if init is not None and init.IMPLICIT != self.IMPLICIT:
             raise ValueError(f"init: {type(self).__name__} cannot start from {type(init).__name__}'s factors")
-        start = None if init is None else init._factors
+        start = None if init is None else init._fitted
         backend = data if isinstance(data, Backend) else self._backend(data, y)
 
         with serial_blas():

@@ -1,13 +1,16 @@
 """The parameters and checks of the methods that minimize a penalized squared error."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
 
 from fastmf._system.checks import check_choice, check_number
-from fastmf.backends.equations import CG, CHOLESKY, NONNEGATIVE, NONNEGATIVE_EXACT, RELAXED_CG, Solver
+from fastmf.backends.equations import CG, CHOLESKY, NONNEGATIVE, NONNEGATIVE_EXACT, Solver
 from fastmf.models.model import Model
 
+Kind = TypeVar("Kind")
+
 SOLVERS = ("cg", "cholesky")
+OVERSHOOT = 0.7  # for the items only, so that an epoch ends with the users at their optimum
 
 
 def given(name: str, value: Any) -> float | None:
@@ -19,10 +22,10 @@ def given(name: str, value: Any) -> float | None:
     return check_number(name, value)
 
 
-def row_solver(exact: bool, nonnegative: bool, first_epoch: bool = False) -> Solver:
+def row_solver(exact: bool, nonnegative: bool, overshoot: bool = False) -> Solver:
     if nonnegative:
         return NONNEGATIVE_EXACT if exact else NONNEGATIVE
-    return CHOLESKY if exact else CG if first_epoch else RELAXED_CG
+    return CHOLESKY if exact else replace(CG, overshoot=OVERSHOOT * overshoot)
 
 
 def starting_spread(rank: int, nonnegative: bool) -> tuple[float, float]:
@@ -40,23 +43,11 @@ class Penalized(Model):
         given("regularization", self.regularization)
         check_choice("nonnegative", self.nonnegative, (False, True))
 
+    def _learned_as(self, kind: type[Kind]) -> Kind:
+        """The objective that was fitted, whatever the parameters have been set to since."""
+        return kind(**{name: self._fitted.learned[name] for name in kind.__annotations__})
+
     @property
     def regularization_(self) -> float:
         """The λ that was given or chosen."""
         return float(self._fitted.learned["regularization"])
-
-
-@dataclass(eq=False, repr=False, kw_only=True)
-class PenalizedRatings(Penalized):
-    biases: bool = True
-    bias_regularization: float | str = "auto"
-
-    def _check_parameters(self) -> None:
-        super()._check_parameters()
-        given("bias_regularization", self.bias_regularization)
-        check_choice("biases", self.biases, (False, True))
-
-    @property
-    def bias_regularization_(self) -> float:
-        """The λ_b that was given or chosen."""
-        return float(self._fitted.learned["bias_regularization"])

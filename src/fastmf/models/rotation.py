@@ -19,7 +19,7 @@ def balancing(user_gram: Doubles, item_gram: Doubles) -> tuple[Doubles, Doubles,
     return right @ q_transposed.T * scale, left @ p * scale, strengths
 
 
-def balanced_basis(grams: list[Doubles], nonnegative: bool, floor: float = 1e-6) -> list[Doubles]:
+def balanced_basis(grams: list[Doubles], nonnegative: bool, floor: float = 0) -> list[Doubles]:
     """The two matrices of `balancing`; only a scaling for non-negative factors, which a rotation would spoil.
 
     Dimensions weaker than `floor` are raised to it. Left alone they would sink into the denormal floats,
@@ -31,4 +31,4 @@ def balanced_basis(grams: list[Doubles], nonnegative: bool, floor: float = 1e-6)
         matrices = [np.diag(ratio), np.diag(1 / ratio)]
     else:
         *matrices, strengths = balancing(*grams)
-    return [matrix * np.sqrt(np.maximum(floor / strengths, 1)) for matrix in matrices]
+    return [matrix * np.sqrt(np.maximum(max(floor, 1e-6) / strengths, 1)) for matrix in matrices]

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from fastmf._kernels import sparse
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.matrix import Rows
@@ -28,14 +29,13 @@ def holding_out(
     rows, total = matrix.by_user, len(matrix.by_user.indices)
     drawn = np.sort(np.random.default_rng(seed).integers(total, size=min(total // 10 + 1, max_held)))
     held = drawn[np.diff(drawn, prepend=-1) > 0]
-    kept = np.ones(total, bool)
-    kept[held] = False
     arrays = rows.entry_arrays
     saved = [array[held] for array in arrays]
     remaining = [array[: total - len(held)] for array in arrays]
-    for array, front in zip(arrays, remaining, strict=True):
-        front[:] = array[kept]
-    del kept
+    # The runs between held entries start at `apart`, and at `closed` once the gaps are closed.
+    apart, closed = np.r_[0, held + 1], np.r_[0, held - np.arange(len(held)), total - len(held)]
+    for array in arrays:
+        sparse.copy_rows(array.view(np.int32), apart, closed, array.view(np.int32))
 
     offsets = rows.offsets - np.searchsorted(held, rows.offsets)
     weights, held_weights = (None, None) if rows.weights is None else (remaining[2], saved[2])
@@ -47,14 +47,15 @@ def holding_out(
         yield inner, Holdout(users, saved[0], values, held_weights, inner.shape, implicit, seen, backend.n_threads)
     finally:
         inner.release()
-        for array, front, entries in zip(arrays, remaining, saved, strict=True):
-            array[:] = np.insert(front, held - np.arange(len(held)), entries)
+        for array, entries in zip(arrays, saved, strict=True):
+            sparse.spread_rows(array.view(np.int32), closed, apart)
+            array[held] = entries
 
 
 def follow_path(
     cost: Callable[[float], float], start: float, ratio: float, max_steps: int, margin: float
-) -> tuple[float, float]:
-    """Try start, start × ratio, ... until the cost is `margin` above its best. Return the best and its cost.
+) -> float:
+    """Try start, start × ratio, ... until the cost is `margin` above its best. Return the best.
 
     The best lies between steps: it is the low point of a parabola through three, on a log scale.
     """
@@ -67,4 +68,4 @@ def follow_path(
     if 0 < best < len(costs) - 1:
         before, at, after = costs[best - 1 : best + 2]
         shift = 0.5 * (before - after) / (before - 2 * at + after)
-    return start * ratio ** (best + shift), costs[best]
+    return start * ratio ** (best + shift)

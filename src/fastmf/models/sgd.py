@@ -10,9 +10,10 @@ from fastmf.backends.base import SIDES
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import zeros
 from fastmf.backends.grid import Grid
-from fastmf.models.als import Objective, search_regularization
+from fastmf.models.als import search_regularization
 from fastmf.models.model import Job
-from fastmf.models.penalized import PenalizedRatings, starting_spread
+from fastmf.models.penalized import starting_spread
+from fastmf.models.ratings import Objective, PenalizedRatings
 from fastmf.models.training import Training
 
 BIAS, ENERGY, BIAS_SHRINK = range(3)  # columns of a row's state in the kernel
@@ -30,7 +31,7 @@ class Descent(Training):
         super().__init__(backend, model.rank, model.biases, job.seed, (INIT * low, INIT * high))
         self.objective, self.rate, self.seed = objective, float(model.learning_rate), job.seed
         if job.init is not None:
-            self.warm_start(job.init, objective.nonnegative)
+            self.warm_start(job.init.factors, objective.nonnegative)
         self.states = [zeros(n, 4) for n in backend.shape]
         for state, own, totals in zip(self.states, self.sides, backend.totals, strict=True):
             # Rows carried over are near their optimum, so they start with the steps of a fit well under way.

@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
-from fastmf.backends.dense import Doubles, Floats, cross, multiply, padded, padded_width, random_vectors, zeros
+from fastmf.backends.dense import (
+    Doubles,
+    Floats,
+    cross,
+    multiply,
+    padded,
+    padded_width,
+    random_vectors,
+    zeros,
+)
 from fastmf.backends.equations import Embedding
 from fastmf.scoring.factors import ROLES, Factors, Side
 
@@ -66,11 +75,11 @@ class Training(ABC):
     RATINGS: ClassVar[bool] = True
 
     def __init__(
-        self, backend: Backend, rank: int, biased: bool, seed: int, spread: tuple[float, float]
+        self, backend: Backend, rank: int, biased: bool, seed: int, spread: tuple[float, float], room: int = 0
     ) -> None:
-        """The vectors start uniform over `spread`."""
-        width, (n_users, n_items) = padded_width(rank), backend.shape
-        purpose = f"rank {rank} for {n_users:,} users and {n_items:,} items"
+        """The vectors start uniform over `spread`. Their rank may later grow to `room`."""
+        width, (n_users, n_items) = padded_width(max(rank, room)), backend.shape
+        purpose = f"rank {max(rank, room)} for {n_users:,} users and {n_items:,} items"
         require_memory(4 * (n_users + n_items) * (width + 4) + 120 * width**2, purpose)
         self.backend, self.rank, self.biased, self.n_threads = backend, rank, biased, backend.n_threads
         self.units = Units.of(backend, biased) if self.RATINGS else Units()
@@ -86,6 +95,11 @@ class Training(ABC):
     @abstractmethod
     def epoch(self) -> float:
         """Improve both sides and return the loss in the data's units."""
+
+    def step(self) -> float:
+        """An epoch, put on record."""
+        self.losses.append(self.epoch())
+        return self.losses[-1]
 
     @property
     def converged(self) -> bool:

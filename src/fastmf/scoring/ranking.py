@@ -74,7 +74,9 @@ class Ranker:
     def neighbors(self, side: int, codes: Codes, n: int) -> Batches:
         """By cosine, leaving out the row itself. A row without a direction has no neighbours and is none."""
         if side not in self._directions:
-            vectors = self.factors.sides[side].vectors
+            rows = self.factors.sides[side]
+            # In one dimension every cosine is ±1, so the directions of who rated what serve instead.
+            vectors = rows.extras.get("basis", rows.vectors) if self.factors.rank == 1 else rows.vectors
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
             unit = vectors / np.where(lengths > 0, lengths, 1).astype(np.float32)[:, None]
             no_biases = np.zeros(len(unit), np.float32)
@@ -82,8 +84,8 @@ class Ranker:
         unit, candidates = self._directions[side]
         for run in list(slices(len(codes), candidates.batch_size(n, self.n_threads))) or [slice(0, 0)]:
             asked = np.flatnonzero(unit[codes[run]].any(axis=1) & (codes[run] >= 0))
-            rows, places = codes[run][asked], np.arange(len(asked), dtype=np.int64)
-            hits = candidates.top(unit[rows], n, Exclusions(places, places + 1, rows), self.n_threads)
+            own, places = codes[run][asked], np.arange(len(asked), dtype=np.int64)
+            hits = candidates.top(unit[own], n, Exclusions(places, places + 1, own), self.n_threads)
             yield run, hits._replace(queries=asked[hits.queries], scores=hits.scores.clip(-1, 1))
 
 

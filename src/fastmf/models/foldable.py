@@ -1,0 +1,108 @@
+"""What a fitted model can do with rows that it was not fitted on."""
+
+from copy import copy
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from fastmf._system.checks import check_integer
+from fastmf._system.threads import serial_blas
+from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.top import Codes, Exclusions
+from fastmf.data.matrix import Rows
+from fastmf.data.reading import as_interactions
+from fastmf.models.extending import Extension
+from fastmf.models.fitted import FittedModel
+from fastmf.models.folding import NewRows, RowSystem
+from fastmf.models.training import Fitted
+from fastmf.scoring.ranking import as_batch
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class FoldableModel(FittedModel):
+    def _row_system(self, new: NewRows) -> RowSystem:
+        raise NotImplementedError
+
+    @property
+    def _duplicates(self) -> str:
+        return "sum" if self.IMPLICIT else "last"
+
+    def fold_in(self, rows: Any, *, replace: bool = False) -> Self:
+        """A new model that also knows the users and items of `rows`. This one stays as it is.
+
+        New users and items are solved against the fitted factors, and so are known users with entries for
+        known items. Give such a user's whole history: the model holds no values, so for a seen item that
+        `rows` leaves out it must go by its own prediction. With `replace=True` that item no longer counts,
+        though it is still not recommended.
+        """
+        factors = self._factors
+        matrix = as_interactions(rows, like=self).to_matrix(self._duplicates, self._threads)
+        with serial_blas():
+            extension = Extension(factors, self._seen, matrix, self._row_system, self._threads)
+            factors, seen = extension.run(replace, self.verbose)
+        model = copy(self)
+        model._adopt(Fitted(factors, self._fitted.learned), seen, self.history_)
+        return model
+
+    def _one_row(self, items: Codes, values: Any, weights: Any, also: Codes) -> NewRows:
+        """A user's entries for known items. The neighbours end with the items in `also`."""
+        kept = np.flatnonzero((items >= 0) & ((values > 0) | (not self.IMPLICIT)))
+        origin, neighbors = self.global_mean_, np.concatenate([items[kept], also])
+        rows = Rows(
+            np.array([0, len(kept)], np.int64),
+            np.arange(len(kept), dtype=np.int32),
+            (values[kept] - origin).astype(np.float32),
+            None if weights is None else weights[kept],
+            len(neighbors),
+        )
+        return NewRows(USERS, rows, neighbors, self._factors.items, origin, 1)
+
+    def recommend_for(
+        self, items: Any, values: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None
+    ) -> "pa.Table":
+        """The `n` best other items for an anonymous user with this basket: a table of item, score, rank.
+
+        `values` are the basket's ratings or counts; without them each item has the highest rating, or a
+        count of 1. Unknown items are passed over. The model is not changed.
+        """
+        import pyarrow as pa
+
+        factors, ranker = self._factors, self._ranker
+        codes = factors.locate(ITEMS, items)
+        usual = 1.0 if factors.bounds is None else factors.bounds[1]
+        values = np.full(len(codes), usual) if values is None else np.asarray(values, np.float64)
+        if values.shape != codes.shape or not np.isfinite(values).all() or (self.IMPLICIT and (values < 0).any()):
+            raise ValueError("values must hold one finite number per item, and a count cannot be negative")
+        if len(set(codes.tolist())) < len(codes):
+            codes, last, places = np.unique(codes[::-1], return_index=True, return_inverse=True)
+            values = np.bincount(places, values[::-1]) if self.IMPLICIT else values[::-1][last]
+        new = self._one_row(codes, values, None, codes[:0])
+        vector, bias = self._row_system(new).solved(new) if len(new.neighbors) else (ranker.stranger[None], [0])
+        basket = Exclusions(new.rows.offsets[:1], new.rows.offsets[1:], new.neighbors)
+        hits = ranker.candidates(allow, deny).top(vector, check_integer("n", n, 1), basket, 1)
+        scores = hits.scores + np.float64(factors.mean + float(bias[0]))
+        return pa.Table.from_batches([as_batch(item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)])
+
+    def explain(self, user: Any, item: Any, rows: Any, n: int = 10) -> "pa.Table":
+        """Which of a user's items add most to their score for `item`: a table of item, value, contribution.
+
+        `rows` are interactions that include the user's. All the contributions add up to the score, less what
+        does not depend on the user's values: the mean, the item's bias and the prior.
+        """
+        import pyarrow as pa
+
+        target, data = self._factors.locate(ITEMS, [item], "error"), as_interactions(rows, like=self)
+        code = data.user_index.locate([user], "user")
+        matrix = data.take(data.user_codes == code).to_matrix(self._duplicates, 1)
+        if len(matrix.by_user.indices) == 0:
+            raise ValueError(f"rows has no entry of the user {user!r}")
+        items = self._factors.locate(ITEMS, matrix.items.take(matrix.by_user.indices))
+        new = self._one_row(items, matrix.by_user.values + np.float64(matrix.origin), matrix.by_user.weights, target)
+        nonnegative = self._fitted.learned.get("nonnegative", False)
+        shares = self._row_system(new).contributions(new, len(new.neighbors) - 1, nonnegative)
+        order = np.argsort(-shares, kind="stable")[: check_integer("n", n, 1)]
+        values = (matrix.by_user.values[items >= 0] + np.float64(matrix.origin))[order]
+        batch = as_batch(item=self.item_index.take(new.neighbors[order]), value=values, contribution=shares[order])
+        return pa.Table.from_batches([batch])

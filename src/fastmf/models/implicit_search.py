@@ -1,0 +1,88 @@
+"""Choosing implicit ALS's λ, alpha and confidence by how well held-out interactions are ranked."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fastmf._system.progress import progress
+from fastmf.backends.base import USERS, Backend
+from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import Doubles
+from fastmf.backends.equations import Equations, with_bias
+from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
+from fastmf.models.model import Job
+from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
+from fastmf.scoring.holdout import Holdout
+
+SAMPLE_ENTRIES = 1_500_000
+JUDGES = 8000  # users whose rankings are scored
+LIST_LENGTH = 50  # longer than lists in use, which makes the score less noisy
+FIRST_EMPHASIS = 3.0
+EPOCHS=2; DEBUG=0
+
+
+class Search:
+    """A setting is a confidence, an emphasis and a strength, which carry over between data of any size.
+
+    The emphasis is the mean of c − 1. The strength is λ over σ₁(1 + emphasis)^0.7, with σ₁ the largest
+    singular value of the 0/1 matrix: near 1 no dimension survives. What the user gave overrides them.
+    """
+
+    def __init__(self, given: dict[str, Any], inner: CpuBackend) -> None:
+        self.given, rows = given, inner.rows(USERS)
+        self.means = {
+            name: float(Equations(with_bias([0], 0), name).entry_terms(rows, None)[0].mean()) or 1.0
+            for name in CONFIDENCES
+        }
+        # σ₁ as if only the rows' counts mattered
+        self.top = float(np.prod([np.linalg.norm(counts) for counts in inner.counts]) / max(len(rows.indices), 1))
+
+    def objective(self, confidence: str, emphasis: float, strength: float, growth: float = 1.0) -> Objective:
+        """`growth` is how many times more entries there are than the search saw."""
+        alpha = self.given.get("alpha", emphasis / self.means[confidence])
+        regularization = strength * self.top * growth**0.5 * (1 + alpha * self.means[confidence]) ** 0.7
+        return Objective(confidence, alpha, self.given.get("regularization", regularization), self.given["nonnegative"])
+
+    def best(self, training: ImplicitAlternation, holdout: Holdout, advance: Any) -> tuple[str, float, float]:
+        def scores(*setting: Any) -> Doubles:
+            training.objective = self.objective(*setting)
+            for epoch in range(EPOCHS if training.losses else 2 * EPOCHS):
+                training.losses.append(training.epoch(revive=epoch == 0))
+            advance(1)
+            s = holdout.rankings(training.view())[0]["ndcg"]
+            if DEBUG: print('   ',setting,training.objective.regularization,s.mean())
+            return s
+
+        confidence, emphasis, strength = self.given.get("confidence", "binary"), FIRST_EMPHASIS, 0.6
+        if "regularization" not in self.given:
+            strength = follow_path(lambda s: -scores(confidence, emphasis, s).mean(), strength, 0.7, 14, 0.03)
+        if "alpha" not in self.given:
+            emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1 / 3, 3, 8, 0.02)
+        if "confidence" not in self.given:
+            # The values are used only if they help by more than chance would.
+            best = scores(confidence, emphasis, strength)
+            for other in CONFIDENCES[1:]:
+                gains = (tried := scores(other, emphasis, strength)) - best
+                if gains.mean() > 2 * gains.std() / len(gains) ** 0.5:
+                    confidence, best = other, tried
+        return confidence, emphasis, strength
+
+
+def search_objective(job: Job, rank: int, given: dict[str, Any], verbose: bool | None) -> Objective:
+    """`given` holds the fields of `Objective` that are not "auto"."""
+    backend: Backend = job.backend
+    summary = backend.summary
+    if summary.count < MIN_ENTRIES:
+        search = Search(given, CpuBackend(backend.sample(MIN_ENTRIES, job.seed), 1))
+        return search.objective(given.get("confidence", "binary"), FIRST_EMPHASIS, 0.15)
+    with (
+        holding_out(backend, SAMPLE_ENTRIES, SAMPLE_ENTRIES, True, job.seed) as (inner, holdout),
+        progress("choosing parameters", None, " steps", verbose) as advance,
+    ):
+        judges = np.random.default_rng(job.seed).permutation(np.unique(holdout.users))[:JUDGES]
+        holdout = replace(holdout.take(np.isin(holdout.users, judges)), k=LIST_LENGTH)
+        search = Search(given, inner)
+        training = ImplicitAlternation(Job(inner, job.seed, None), rank, search.objective("binary", 1, 1), exact=False)
+        setting = search.best(training, holdout, advance)
+        return search.objective(*setting, growth=summary.count / inner.summary.count)

@@ -1,0 +1,105 @@
+"""A row's prior mean as a ridge regression on its features, with the ridge's strength learned."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastmf.backends.dense import Doubles, Floats, cross, slices
+from fastmf.backends.equations import Embedding
+
+FIRST_RIDGE = 300.0  # in rows' worth of evidence; also what a ridge returns to without any
+
+
+class FeatureRegression:
+    """mean = features @ slopes, with a column of slopes for each coordinate of x = (vector, bias).
+
+    Each of the `groups` of features has its own ridge for each coordinate; the first has almost none.
+    `blend` (rows, levels) sorts the rows by how much their entries say. Rows without entries must have zeros.
+    """
+
+    STATE = ("slopes", "ridges", "last_step", "caution")
+
+    def __init__(
+        self, features: Floats, blend: Floats, groups: Sequence[slice], n_coordinates: int, n_threads: int
+    ) -> None:
+        self.features, self.groups, self.n_threads = features, groups, n_threads
+        levels, self.level_sizes = blend.argmax(axis=1), features.any(axis=1).astype(np.float32) @ blend
+        self.level_grams = np.zeros((blend.shape[1], features.shape[1], features.shape[1]))
+        for level, gram in enumerate(self.level_grams):
+            rows = np.flatnonzero(levels == level)
+            for run in slices(len(rows), 1 << 16):
+                part = features.take(rows[run], axis=0)
+                gram += cross(part, part, n_threads)
+        self.gram = self.level_grams.sum(axis=0)
+        self.slopes = np.zeros((features.shape[1], n_coordinates))
+        self.ridges = np.full((len(self.groups), n_coordinates), FIRST_RIDGE)
+        self.ridges[0] = 1
+        self.last_step, self.caution = np.zeros_like(self.slopes), 0.05
+
+    def products(self, own: Embedding) -> Doubles:
+        """featuresᵀ x"""
+        products = cross(self.features, own.vectors, self.n_threads)
+        if own.biases is None:
+            return products[:, : self.slopes.shape[1]]
+        return np.c_[products[:, : self.slopes.shape[1] - 1], own.biases @ self.features]
+
+    def residual_gram(self, gram: Doubles, products: Doubles) -> Doubles:
+        """(x − mean)ᵀ(x − mean), given xᵀx and the `products`."""
+        mixed = self.slopes.T @ products
+        residual = gram - mixed - mixed.T + self.slopes.T @ self.gram @ self.slopes
+        np.fill_diagonal(residual, residual.diagonal().clip(0))
+        return residual
+
+    def update(self, products: Doubles, variances: Doubles, information: Doubles) -> None:
+        """A Newton step on the slopes, and MacKay's update of the ridges.
+
+        `variances` are those of x about its mean. `information` (levels, coordinates) is the share of x that
+        a row's own entries decide; the rest follows the mean, so it tells nothing about the slopes.
+        """
+        # The curvature is Σ information × level Gram. One bound on its shape serves all coordinates.
+        information = information.clip(self.caution)
+        mass = (self.level_sizes @ information).clip(1e-9)
+        curvature = np.tensordot((information / mass).max(axis=1), self.level_grams, 1)
+        gradient, before = products - self.gram @ self.slopes, self.slopes.copy()
+        for index, group in enumerate(self.groups):
+            ridge = self.ridges[index]
+            strengths, directions = np.linalg.eigh(curvature[group, group])
+            evidence = strengths.clip(0)[:, None] * mass
+            step = directions @ (directions.T @ (gradient[group] - ridge * self.slopes[group]) / (evidence + ridge))
+            self.slopes[group] += step
+            gradient -= curvature[:, group] @ step * mass
+            if index:
+                determined = (evidence / (evidence + ridge)).sum(axis=0)
+                size = np.square(self.slopes[group]).sum(axis=0) / variances
+                self.ridges[index] = (determined + 1) / (size + 1 / FIRST_RIDGE)
+        # Long steps magnify the rows' own solving errors. When steps begin to swing, shorten them for good.
+        step = self.slopes - before
+        if (self.gram @ step * self.last_step).sum() < -0.5 * (self.gram @ self.last_step * self.last_step).sum():
+            self.caution = min(2 * self.caution, 1)
+        self.last_step = step
+
+    def start_from(self, products: Doubles, ridges: Doubles) -> None:
+        """The slopes that rows fitted earlier have settled on, given their `products`."""
+        self.ridges = ridges.copy()
+        penalties = np.zeros_like(self.slopes)
+        for group, ridge in zip(self.groups, ridges, strict=True):
+            penalties[group] = ridge
+        for coordinate, penalty in enumerate(penalties.T):
+            self.slopes[:, coordinate] = np.linalg.solve(self.gram + np.diag(penalty), products[:, coordinate])
+
+    def transform(self, matrix: Doubles, variances: Doubles) -> None:
+        """Follow x ← x @ matrix."""
+        self.slopes, self.last_step = self.slopes @ matrix, self.last_step @ matrix
+        self.ridges = (variances @ matrix**2) / ((variances / self.ridges) @ matrix**2)
+
+    def insert(self, places: list[int]) -> None:
+        """Make room for new coordinates."""
+        self.slopes = np.insert(self.slopes, places, 0, axis=1)
+        self.last_step = np.zeros_like(self.slopes)
+        self.ridges = np.insert(self.ridges, places, self.ridges[:, [places[0] - 1]], axis=1)
+
+    def cold_slopes(self, first: int) -> Doubles:
+        """Slopes for a row that has only the features from `first` on: they also stand in for the others."""
+        given = self.gram[first:, first:]
+        ridge = np.diag(np.r_[1e-9, np.full(len(given) - 1, 10.0)])
+        return self.slopes[first:] + np.linalg.solve(given + ridge, self.gram[first:, :first] @ self.slopes[:first])
