@@ -103,6 +103,15 @@ def test_extreme_scales_only_scale_the_solution(rng, method, columns, target):
     assert scaled.residual_norm / target == pytest.approx(plain.residual_norm)
 
 
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_row_of_weight_zero_has_no_effect_however_large(rng, method, form):
+    A, b = rng.standard_normal((30, 3)), rng.standard_normal(30)
+    A[0], b[0] = 1e308, -1e308
+    result = lstsq(form(A), b, weights=np.arange(30) > 0, method=method)
+    assert_allclose(result.solution, lstsq(A[1:], b[1:]).solution)
+
+
 def test_every_coefficient_is_right_for_many_float32_rows_in_mixed_units(rng):
     A = (rng.integers(1, 1000, (500_000, 2)) * [2.0**14, 2.0**-9]).astype(np.float32)
     assert_allclose(lstsq(A, A @ np.array([3.0, -2.0])).solution, [3, -2], rtol=1e-15)
@@ -118,6 +127,12 @@ def test_a_tall_matrix_is_not_copied(rng, dtype):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < A.nbytes / 3
+
+
+def test_a_long_narrow_matrix_is_solved_in_parts(rng):
+    A, x = rng.integers(-99, 99, (100_003, 41)).astype(np.float32), np.arange(1.0, 43)
+    result = least_squares.solve(A, x[0] + A @ x[1:], None, 0, "cholesky", intercept=True)
+    assert_array_equal(result.solution[:, 0], x)
 
 
 def test_the_extended_pass_gives_the_same_bits_on_any_thread_count(rng):

@@ -44,7 +44,7 @@ def test_nist_problems_get_the_digits_their_input_holds(monkeypatch, name, path)
 
 
 @pytest.mark.parametrize("method", least_squares.METHODS)
-@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("form", [np.asarray, sparse.dok_array])
 @pytest.mark.parametrize(("rows", "ridge"), [(50, 0), (50, 30), (3, 0), (3, 30)])
 def test_the_intercept_is_never_penalized(data, method, form, rows, ridge):
     X, y, weights = data[0][:rows] + 1000, data[1][:rows], data[2][:rows] + 1

@@ -4,6 +4,7 @@ import numpy as np
 
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem
+from fastmf.linear.products import product
 
 
 class Centred:
@@ -22,16 +23,17 @@ class Centred:
         self.targets = self.project(problem.weighted(problem.B))
 
     def project(self, R: Array) -> Array:
-        return R - np.multiply.outer(self.u, self.u @ R) if self.problem.first else R
+        return R - np.multiply.outer(self.u, np.einsum("i,i...", self.u, R)) if self.problem.first else R
 
     def times(self, X: Array) -> Array:
-        return self.project(self.matrix @ X)
+        return self.project(product(self.matrix, X))
 
     def transposed_times(self, R: Array) -> Array:
-        return self.matrix.T @ self.project(R)
+        return product(self.matrix.T, self.project(R))
 
     def with_intercept(self, X: Array) -> Array:
         if not self.problem.first:
             return X
-        mean = self.u @ (self.problem.weighted(self.problem.B) - self.matrix @ X) / (self.u @ self.roots)
+        residuals = self.problem.weighted(self.problem.B) - product(self.matrix, X)
+        mean = self.u @ residuals / (self.u @ self.roots)
         return np.r_[[mean - self.shift[1:] @ X], X]

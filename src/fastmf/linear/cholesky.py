@@ -4,14 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import lapack
 
 from fastmf._system.limits import require_memory
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value, triangle_spread
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem, lengths_of, unit_scale
-from fastmf.linear.refinement import refine, transposed_product
+from fastmf.linear.products import add_gram, product
+from fastmf.linear.refinement import refine
 from fastmf.linear.result import LeastSquaresResult
 
 # Rounding G costs ε / σ². Down to here that leaves six digits for the standard errors and for each step
@@ -20,12 +21,6 @@ MIN_SINGULAR_VALUE = 3e-5
 # BLAS keeps a narrow product on one thread, so a long, narrow matrix is shared out by rows. The number of
 # parts is fixed, for the same sums on any number of threads.
 NARROW_COLUMNS, NARROW_ENTRIES, NARROW_PARTS = 128, 4_000_000, 16
-
-
-def add_gram(G: Array, block: Array) -> Array:
-    """G + blockᵀblock: the upper triangle only, in place."""
-    by_column = block.strides[0] < block.strides[1]
-    return blas.dsyrk(1.0, block if by_column else block.T, 1.0, G, trans=by_column, overwrite_c=True)
 
 
 def factorize(G: Array) -> tuple[Array, Array, float] | None:
@@ -62,7 +57,7 @@ def _normal_equations(problem: Problem, shift: Array) -> tuple[Array, Array]:
     moments = np.zeros((problem.width, problem.B.shape[1]))
     for block, targets in problem.blocks(1024, shift):
         G = add_gram(G, block)
-        moments += transposed_product(block, targets)
+        moments += product(block.T, targets)
     return G, moments
 
 

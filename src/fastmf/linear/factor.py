@@ -8,6 +8,7 @@ from scipy.linalg import blas, lapack
 from fastmf._kernels.condition import triangle_norm
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import lengths_of
+from fastmf.linear.products import product
 from fastmf.linear.result import Spread
 
 
@@ -64,10 +65,10 @@ class Explicit(Factor):
     F: Array
 
     def times(self, Y: Array) -> Array:
-        return self.F @ Y
+        return product(self.F, Y)
 
     def transposed_times(self, Y: Array) -> Array:
-        return self.F.T @ Y
+        return product(self.F.T, Y)
 
 
 def spread(F: Array, penalty: Array) -> tuple[Array, float]:
@@ -75,7 +76,7 @@ def spread(F: Array, penalty: Array) -> tuple[Array, float]:
     variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
     if penalty.any():
         used -= float(penalty @ variances)  # The trace of the hat matrix.
-        variances -= lengths_of(np.sqrt(penalty)[:, None] * (F @ F.T)) ** 2
+        variances -= lengths_of(np.sqrt(penalty)[:, None] * product(F, F.T)) ** 2
     return np.sqrt(np.maximum(variances, 0)), used
 
 

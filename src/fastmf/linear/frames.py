@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from fastmf.linear.inputs import Array
+from fastmf.linear.inputs import Array, is_sparse
 
 
 def is_frame(values: Any) -> bool:
-    return hasattr(values, "columns") or isinstance(values, dict)
+    return hasattr(values, "columns") or (isinstance(values, dict) and not is_sparse(values))
 
 
 def frame_matrix(frame: Any, wanted: list[str] | None = None) -> tuple[Array, list[str]]:

@@ -9,7 +9,9 @@ from scipy.linalg import qr, solve_triangular
 
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import lengths_of
+from fastmf.linear.products import product
 
+SIMILAR_UNITS = 1e3  # Within this ratio, pivoting is not worth its time.
 REFINEMENTS = 4  # A column in huge units needs its small coefficient to more digits than one solve gives.
 
 
@@ -23,8 +25,8 @@ def relations(R: Array, rank: int, tolerance: float, noise: float) -> Array:
     involved = (np.abs(T) > noise).any(axis=1)
     if involved.any() and not involved.all():
         Q, S = qr(R[:rank, :rank][:, involved], mode="economic")
-        projected = Q.T @ R[:rank, rank:]
-        if lengths_of(R[:rank, rank:] - Q @ projected).max() <= tolerance * max(1, np.abs(T).max()):
+        projected = product(Q.T, R[:rank, rank:])
+        if lengths_of(R[:rank, rank:] - product(Q, projected)).max() <= tolerance * max(1, np.abs(T).max()):
             T[~involved] = 0
             T[involved] = solve_triangular(S, projected)
     T[np.abs(T) <= tolerance] = 0
@@ -45,8 +47,10 @@ class RowSpace:
         # With its rows sorted by size and its columns pivoted, QR keeps the small rows accurate.
         by_size = np.argsort(-np.abs(self._rows).max(axis=0, initial=0), kind="stable")
         self.tied, self._rows = self.tied[by_size], self._rows[:, by_size]
-        self.basis, self._triangle, self._pivots = self._rows.T, self._rows[:, :0], np.arange(0)
-        if involved.any():
+        self.basis, self._triangle, self._pivots = self._rows.T, self._rows[:, :0], np.arange(len(self._rows))
+        if involved.any() and scale[self.tied].max() <= SIMILAR_UNITS * scale[self.tied].min():
+            self.basis, self._triangle = qr(self._rows.T, mode="economic")
+        elif involved.any():
             self.basis, self._triangle, self._pivots = qr(self._rows.T, mode="economic", pivoting=True)
 
     def shortest(self, X: Array) -> Array:
@@ -56,6 +60,7 @@ class RowSpace:
         tied, short = X[self.tied], X.copy()
         short[self.tied] = 0
         for _ in range(REFINEMENTS if len(self._rows) else 0):
-            missing = (self._rows @ (tied - short[self.tied]))[self._pivots]
-            short[self.tied] += self.basis @ solve_triangular(self._triangle, missing, 1, check_finite=False)
+            missing = product(self._rows, tied - short[self.tied])[self._pivots]
+            coordinates = solve_triangular(self._triangle, missing, trans="T", check_finite=False)
+            short[self.tied] += product(self.basis, coordinates)
         return short

@@ -22,7 +22,8 @@ from fastmf.linear.factor import (
 from fastmf.linear.inputs import Array
 from fastmf.linear.minimum_norm import RowSpace, relations
 from fastmf.linear.problem import Problem, lengths_of, unit_scale
-from fastmf.linear.refinement import MANY_TARGETS, refine, residual_norms, transposed_product
+from fastmf.linear.products import product
+from fastmf.linear.refinement import MANY_TARGETS, refine, residual_norms
 from fastmf.linear.result import LeastSquaresResult, Spread
 
 SVD_COLUMNS = 100  # Up to here the SVD of R costs next to nothing.
@@ -56,7 +57,7 @@ def triangulate(problem: Problem, penalty: Array, rotate: bool = False) -> tuple
         if rotate:
             right = lapack.dgemqrt(V, T, _stacked(right, targets), trans="T", overwrite_c=True)[0][:n]
         else:
-            right += transposed_product(block, targets)
+            right += product(block.T, targets)
     return np.asfortranarray(R), right
 
 
@@ -121,10 +122,8 @@ def _shortest(problem: Problem, R: Array, scale: Array, space: RowSpace, X: Arra
     if problem.first:
         short[0] -= R[0, 1:] @ (short - X)[1:] / R[0, 0]
     # Allow the fit to change by a small part of the residual, or by little more than rounding.
-    allowed = (
-        1e-3 * norms + 1e-7 * lengths_of(R @ X) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
-    )
-    fits = lengths_of(R @ (short - X)) <= allowed
+    rounding = 1e-7 * lengths_of(product(R, X)) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
+    fits = lengths_of(product(R, short - X)) <= 1e-3 * norms + rounding
     if not fits.all():
         message = (
             "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
@@ -167,7 +166,7 @@ def solve_orthogonal(problem: Problem, method: str) -> LeastSquaresResult | None
     n, k = problem.width, problem.B.shape[1]
     unrefined = method != "svd" and k > MANY_TARGETS + n // 25 and k * problem.A.size > UNREFINED_OPERATIONS
     R, right = triangulate(problem, problem.penalty, rotate=unrefined)
-    scale, moments = unit_scale(lengths_of(R)), R.T @ right if unrefined else right
+    scale, moments = unit_scale(lengths_of(R)), product(R.T, right) if unrefined else right
     if (
         method != "svd"
         and len(R) == n

@@ -44,7 +44,9 @@ class Problem:
     def __init__(
         self, A: Any, B: Array, weights: Array | None, ridge: float, intercept: bool, names: tuple[str, str]
     ) -> None:
-        require_finite(names[1], B)
+        require_finite(names[1], B[:, 0] if B.shape[1] == 1 else B)
+        if weights is not None and not weights.all():  # What a row of weight zero holds must not set a scale.
+            B = B * (weights > 0)[:, None]
         self.A, self.names, self.sparse, self.first = A, names, is_sparse(A), int(intercept)
         self.height, self.width = A.shape[0], A.shape[1] + self.first
         self.wide = self.height < self.width
@@ -59,19 +61,23 @@ class Problem:
             self.weights = weights * self.weight_unit * self.weight_unit
             self.roots = np.sqrt(self.weights)[:, None]
         self.ridge = ridge * self.weight_unit * self.weight_unit
+        if self.ridge == math.inf:
+            raise ValueError(f"ridge {ridge} is too large for float64 beside weights this small")
         self.penalty = np.r_[np.zeros(self.first), np.full(A.shape[1], self.ridge)]
 
     def check_and_rescale(self) -> bool:
-        """Refuse NaN and infinity, and scale columns whose squares would overflow or vanish. True if any."""
+        """Refuse NaN and infinity, and scale columns whose squares overflow or vanish. True if A changed."""
         A = self.A
         if not self.sparse and (np.abs(np.log2(lengths_of(A))) < SAFE_EXPONENT).all():
             return False  # The usual case, in a quicker pass.
+        require_finite(self.names[0], A)
+        if not self.weights.all():
+            counted = (self.weights > 0)[:, None]
+            A = self.A = A.multiply(counted).tocsr() if self.sparse else A * counted
         largest = abs(A).max(axis=0).toarray().ravel() if self.sparse else np.maximum(A.max(0), -A.min(0))
-        if not np.isfinite(largest).all():
-            require_finite(self.names[0], A)
         units = _rescue_scale(np.maximum(largest.astype(np.float64), math.sqrt(self.ridge)))
         if (units == 1).all():
-            return False
+            return not self.weights.all()
         self.A = A.multiply(units).tocsr() if self.sparse else A * units
         self.units[self.first :] = units
         self.penalty = self.penalty * self.units * self.units

@@ -7,11 +7,11 @@ residual r, which is computed from the caller's own numbers in double-double.
 from collections.abc import Iterator
 
 import numpy as np
-from scipy.linalg import blas
 
 from fastmf.linear.factor import Factor
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import EPS, Problem, lengths_of
+from fastmf.linear.products import product
 
 MAX_STEPS = 40
 ACCEPTED_ERROR = 1e-7  # Relative; of a refinement that has stopped making progress.
@@ -22,17 +22,9 @@ MANY_OPERATIONS = 1e6
 BENIGN_SINGULAR_VALUE = 0.003
 
 
-def transposed_product(block: Array, values: Array) -> Array:
-    """blockᵀ values. NumPy and SciPy each bring a BLAS, and taking turns makes their threads compete."""
-    by_column = block.strides[0] < block.strides[1]
-    if values.shape[1] == 1:
-        return blas.dgemv(1.0, block if by_column else block.T, values[:, 0], trans=by_column)[:, None]
-    return blas.dgemm(1.0, block if by_column else block.T, values.T, trans_a=by_column, trans_b=True)
-
-
 def _residual_blocks(problem: Problem, X: Array) -> Iterator[tuple[Array, Array]]:
     for block, targets in problem.blocks(512):
-        yield block, targets - transposed_product(X, block.T).T
+        yield block, targets - product(X.T, block.T).T
 
 
 def residual_norms(problem: Problem, X: Array) -> Array:
@@ -44,7 +36,7 @@ def residual_norms(problem: Problem, X: Array) -> Array:
 def _float64_descent(problem: Problem, X: Array) -> tuple[Array, Array]:
     descent, squares = np.zeros_like(X), np.zeros(X.shape[1])
     for block, residuals in _residual_blocks(problem, X):
-        descent += transposed_product(block, residuals)
+        descent += product(block.T, residuals)
         squares += lengths_of(residuals) ** 2
     return descent, squares
 

@@ -1,7 +1,7 @@
 """More columns than rows: nothing here builds a matrix of columns × columns."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, svdvals
 
 from fastmf._system.limits import require_memory
 from fastmf.linear.centred import Centred
@@ -9,6 +9,7 @@ from fastmf.linear.cholesky import factorize
 from fastmf.linear.factor import condition_number
 from fastmf.linear.orthogonal import by_pivoting, solve_orthogonal, triangulate
 from fastmf.linear.problem import EPS, Problem, lengths_of, unit_scale
+from fastmf.linear.products import add_gram, product
 from fastmf.linear.result import LeastSquaresResult
 
 MAX_STEPS = 4
@@ -20,10 +21,14 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
         return None
     require_memory(24 * problem.height**2, f"a Gram matrix of {problem.height:,} rows")
     C, ridge = Centred(problem), problem.ridge
-    G = C.matrix @ C.matrix.T
+    if problem.sparse:
+        G = (C.matrix @ C.matrix.T).toarray()
+    else:
+        G = add_gram(np.zeros((problem.height, problem.height), order="F"), C.matrix.T)
+        G += np.triu(G, 1).T
     # What centring leaves below this is rounding error.
     noise = 1e-12 * G.diagonal().max() + problem.weights.max() * np.sum((problem.tolerance * C.shift) ** 2)
-    G = C.project(C.project(G.toarray() if problem.sparse else G).T)
+    G = C.project(C.project(G).T)
     # Neither u nor a row of weight zero has a part in y, so any positive eigenvalue will do for them.
     typical = G.diagonal().max()
     if problem.first:
@@ -60,12 +65,12 @@ def solve_wide_ridge(problem: Problem, method: str) -> LeastSquaresResult | None
     Q[space.tied, len(space.alone) : found.rank - first] = space.basis
     Q /= problem.units[:, None]
     reduced = Problem(
-        problem.A @ Q[first:], problem.B, problem.weights, problem.ridge, bool(first), problem.names
+        product(problem.A, Q[first:]), problem.B, problem.weights, problem.ridge, bool(first), problem.names
     )
     reduced.check_and_rescale()
     if (result := solve_orthogonal(reduced, method)) is None:
         return None
     Z = result.solution * reduced.units[:, None]
     X = np.r_[Z[:first], Q[first:] @ Z[first:]]
-    condition = float(np.hypot(1, np.linalg.norm(R / problem.units, 2) / np.sqrt(problem.ridge)))
+    condition = float(np.hypot(1, svdvals(R / problem.units)[0] / np.sqrt(problem.ridge)))
     return LeastSquaresResult(X, problem.width, result.residual_norm, condition, result.method)
