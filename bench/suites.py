@@ -58,10 +58,11 @@ def csv(case):
     """From a text file to a saved model, start-up included, beside mf-train."""
     settings = case.tuned("libmf", case.key)
     case = replace(case, test_share=0.01)  # The file holds nearly all the rows.
-    rows = {"fastmf defaults": case.run("fastmf.from_file", method="BayesianALS")}
+    rows = {"fastmf defaults": case.run("fastmf.from_file")}
     if peer := case.run("libmf.from_file", **settings):
         epochs = case.run("fastmf.to_error", method="BayesianALS", target=peer["rmse"])["epochs"]
-        rows[f"fastmf {epochs} epochs"] = case.run("fastmf.from_file", method="BayesianALS", epochs=epochs)
+        ours = case.run("fastmf.from_file", epochs=epochs, holdout=0)
+        rows[f"fastmf --epochs {epochs} --holdout 0"] = ours
     yield "wall time from text to a saved model", rows | {"mf-train, tuned": peer}
 
 

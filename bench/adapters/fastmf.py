@@ -28,7 +28,6 @@ FIXED = {
     "BayesianALS": {},
     "ImplicitALS": CLICK_OBJECTIVE,
 }
-METHOD_OPTIONS = {"ALS": "als", "SGD": "sgd", "BayesianALS": "bayesian"}
 
 
 def _model(case, method, **parameters):
@@ -85,7 +84,7 @@ def search(case, target):
         result = to_error(case, "SGD", target, **settings)
         return max(result["rmse"], target), result["epochs"]
 
-    grid = product((0.03, 0.04, 0.05, 0.07, 0.1), (0.05, 0.1))
+    grid = product((0.02, 0.03, 0.04, 0.06, 0.1), (0.1, 0.14))
     return min(({"regularization": penalty, "learning_rate": rate} for penalty, rate in grid), key=shortfall)
 
 
@@ -99,13 +98,13 @@ def quality(case, method, **parameters):
     return result
 
 
-def from_file(case, method, **options):
+def from_file(case, **options):
     train, test, _ = case.split()
     source = datasets.as_text(f"{case.data}-{case.test_share}-train.csv", train, ",")
-    options = {"method": METHOD_OPTIONS[method], "rank": case.rank, "threads": case.threads} | options
+    options = {"rank": case.rank, "threads": case.threads} | options
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.safetensors"
-        words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+        words = [f"--{name}={value}" for name, value in options.items()]
         result = run_command([sys.executable, "-m", "fastmf", "train", source, "-o", path, *words])
         return result | _error(fastmf.load(path), train, test)
 
