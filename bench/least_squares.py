@@ -16,7 +16,7 @@ import scipy.linalg
 import fastmf
 
 NIST = Path(__file__).resolve().parents[2] / "shared" / "data" / "nist-strd"
-# SciPy's third driver, gelss, is slower than gelsd at every size that takes measurable time.
+# SciPy's third driver, gelss, is gelsd with a slower SVD.
 PEERS = {
     "numpy": lambda A, b: np.linalg.lstsq(A, b, rcond=None)[0],
     "gelsd": lambda A, b: scipy.linalg.lstsq(A, b, lapack_driver="gelsd", check_finite=False)[0],

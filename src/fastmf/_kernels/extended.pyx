@@ -18,6 +18,7 @@ ctypedef fused index:
 
 cdef enum:
     TILE = 4 * LANES  # Rows taken at a time.
+    STRIDE = TILE + LANES  # Of the tile's columns; a power of two would crowd a few cache sets.
     PART_ENTRIES = 1 << 19
     MAX_PARTS = 64
 
@@ -32,22 +33,22 @@ cdef double add_rows(
     cdef double low[TILE]
     cdef double squares = 0
     cdef Pair residual, weighted
-    for i in range(first * TILE):
+    for i in range(first * STRIDE):
         tile[i] = 1
     while start < stop:
         rows = min(<Py_ssize_t> TILE, stop - start)
         if A.strides[0] < A.strides[1]:  # Read A in the order in which it lies.
             for j in range(n):
                 for i in range(rows):
-                    tile[(first + j) * TILE + i] = A[start + i, j]
+                    tile[(first + j) * STRIDE + i] = A[start + i, j]
         else:
             for i in range(rows):
                 for j in range(n):
-                    tile[(first + j) * TILE + i] = A[start + i, j]
+                    tile[(first + j) * STRIDE + i] = A[start + i, j]
         for i in range(rows):
             high[i], low[i] = b[start + i], 0
         for j in range(width):
-            subtract_multiple(high, low, tile + j * TILE, Pair(x[0, j], x[1, j]), rows)
+            subtract_multiple(high, low, tile + j * STRIDE, Pair(x[0, j], x[1, j]), rows)
         for i in range(rows):
             residual = tidy(Pair(high[i], low[i]))
             weighted = times(weights[start + i], residual)
@@ -56,7 +57,7 @@ cdef double add_rows(
         for i in range(rows, TILE):
             high[i] = low[i] = 0
         for j in range(width):
-            add_dot(sums + j, tile + j * TILE, high, low, TILE)
+            add_dot(sums + j, tile + j * STRIDE, high, low, TILE)
         start += rows
     return squares
 
@@ -70,7 +71,7 @@ def dense_descent(
     # The parts depend on the shape alone, so the sums are the same on any number of threads.
     cdef Py_ssize_t parts = max(1, min(m * width // PART_ENTRIES, m // (8 * TILE), <Py_ssize_t> MAX_PARTS))
     cdef Sums* sums = <Sums*> calloc(parts * width, sizeof(Sums))
-    cdef double* tiles = <double*> calloc(parts * width * TILE, sizeof(double))
+    cdef double* tiles = <double*> calloc(parts * width * STRIDE, sizeof(double))
     cdef double squares[MAX_PARTS]
     cdef Pair total
     try:
@@ -80,7 +81,7 @@ def dense_descent(
             for part in prange(parts, num_threads=min(n_threads, parts), schedule="dynamic"):
                 squares[part] = add_rows(
                     A, b, weights, x, m * part // parts, m * (part + 1) // parts,
-                    tiles + part * width * TILE, sums + part * width,
+                    tiles + part * width * STRIDE, sums + part * width,
                 )
             for j in range(width):
                 total = Pair(0, 0)
