@@ -6,7 +6,6 @@
 
 cdef enum:
     WINDOW = 512  # entries shuffled together: few enough that their users stay in cache
-    STEP_AHEAD = 12
 
 
 cdef packed struct Entry:
@@ -27,7 +26,7 @@ cdef struct Descent:
     float* item_vectors
     RowState* users
     RowState* items
-    float rate, bias_rate, slowing, shrink, floor
+    float rate, bias_share, slowing, shrink, floor
 
 
 def count_blocks(const int64_t[::1] offsets, const int32_t[::1] indices, const int64_t[::1] user_cuts,
@@ -69,56 +68,96 @@ def fill_blocks(
             shuffle(entries, dealt, starts[stripe, j], stops[stripe, j], scramble(seed))
 
 
-cdef inline float kept(float step, float shrink) noexcept nogil:
-    """What the penalty leaves of a parameter. However large it is, it stops at zero."""
-    return max(<float>1 - step * shrink, <float>0)
+cdef struct Steps:  # for one side, per entry of a group
+    float keep[LANES]
+    float move[LANES]
+    float keep_bias[LANES]
+    float move_bias[LANES]
 
 
-cdef inline float stepped(float bias, float step, float shrink, float error) noexcept nogil:
-    return kept(step, shrink) * bias + step * error
+cdef inline void plan_steps(Steps* out, const Descent* d, const float* energies, const float* bias_shrinks,
+                            vec errors, vec weights, bint weighted) noexcept nogil:
+    """A parameter becomes keep × itself + move × its partner. No penalty takes it past zero."""
+    cdef vec one = vsplat(1), zero = vsplat(0)
+    cdef vec energy = vfma(vmul(vsplat(d.slowing), weights), vmul(errors, errors), vload_group(energies))
+    cdef vec step = vdiv(vsplat(d.rate), vsqrt(vmax(energy, one)))
+    if weighted:  # Damped, so that a heavy entry cannot overshoot.
+        step = vdiv(vmul(step, weights), vfma(vmax(vsub(weights, one), zero), vmul(vsplat(GROUP), step), one))
+    vstore(out.keep, vmax(vfma(step, vsplat(-d.shrink), one), zero))
+    vstore(out.move, vmul(step, errors))
+    step = vmul(step, vsplat(d.bias_share))
+    vstore(out.keep_bias, vmax(vsub(one, vmul(step, vload_group(bias_shrinks))), zero))
+    vstore(out.move_bias, vmul(step, errors))
 
 
-cdef inline double descend_block(Descent d, const Entry* entries, const float* weights, Py_ssize_t count,
-                                 Py_ssize_t width) noexcept nogil:
-    """Take a step on each entry, and return the sum of the squared errors met."""
-    cdef Py_ssize_t j, c
-    cdef const Entry* coming
+cdef inline float descend_group(const Descent* d, const Entry* entries, const float* weights, int count,
+                                Py_ssize_t width) noexcept nogil:
+    """Step on up to GROUP entries and return their squared error.
+
+    All the errors are found before any step is taken, so that the long chains of arithmetic overlap.
+    """
+    cdef vec products[GROUP]
+    cdef float gathered[6][GROUP]
+    cdef float squares[LANES]
+    cdef Steps user_steps, item_steps
+    cdef vec errors, weight, old_u, old_v, floor = vsplat(d.floor)
+    cdef const Entry* entry
     cdef RowState* user
     cdef RowState* item
     cdef float* u
     cdef float* v
-    cdef float error, weight, squared, damping, user_step, item_step
-    cdef vec old_u, old_v, keep_u, keep_v, move_u, move_v, floor = vsplat(d.floor)
-    cdef double total = 0
-    for j in range(count):
-        coming = entries + min(j + STEP_AHEAD, count - 1)
-        prefetch_row(d.user_vectors + coming.user * width, width)
-        prefetch_row(d.item_vectors + coming.item * width, width)
-        prefetch(d.users + coming.user)
-        prefetch(d.items + coming.item)
+    cdef Py_ssize_t c
+    cdef int i
+    for i in range(GROUP):
+        entry = entries + min(i, count - 1)
+        u, v = d.user_vectors + entry.user * width, d.item_vectors + entry.item * width
+        products[i] = vmul(vload(u), vload(v))
+        for c from LANES <= c < width by LANES:
+            products[i] = vfma(vload(u + c), vload(v + c), products[i])
+        user, item = d.users + entry.user, d.items + entry.item
+        gathered[0][i] = entry.target - user.bias - item.bias
+        gathered[1][i] = 0 if i >= count else 1 if weights == NULL else weights[i]
+        gathered[2][i], gathered[3][i] = user.energy, user.bias_shrink
+        gathered[4][i], gathered[5][i] = item.energy, item.bias_shrink
+    errors, weight = vsub(vload_group(gathered[0]), vfold(products)), vload_group(gathered[1])
+    plan_steps(&user_steps, d, gathered[2], gathered[3], errors, weight, weights != NULL)
+    plan_steps(&item_steps, d, gathered[4], gathered[5], errors, weight, weights != NULL)
+    errors = vmul(weight, vmul(errors, errors))
+    vstore(squares, vmul(vsplat(d.slowing), errors))
 
-        user, item = d.users + entries[j].user, d.items + entries[j].item
-        u, v = d.user_vectors + entries[j].user * width, d.item_vectors + entries[j].item * width
-        error = entries[j].target - user.bias - item.bias - dot(u, v, width)
-        weight = 1 if weights == NULL else weights[j]
-        squared = weight * error * error
-        total += squared
-        user.energy += d.slowing * squared
-        item.energy += d.slowing * squared
-        user_step, item_step = weight / sqrtf(user.energy), weight / sqrtf(item.energy)
-        if weight > 1:  # Damped, so that a heavy entry cannot overshoot.
-            damping = 1 / (1 + (1 - 1 / weight) * d.rate * (user_step + item_step))
-            user_step, item_step = damping * user_step, damping * item_step
-
-        user.bias = stepped(user.bias, d.bias_rate * user_step, user.bias_shrink, error)
-        item.bias = stepped(item.bias, d.bias_rate * item_step, item.bias_shrink, error)
-        user_step, item_step = d.rate * user_step, d.rate * item_step
-        keep_u, move_u = vsplat(kept(user_step, d.shrink)), vsplat(user_step * error)
-        keep_v, move_v = vsplat(kept(item_step, d.shrink)), vsplat(item_step * error)
+    for i in range(count):
+        user, item = d.users + entries[i].user, d.items + entries[i].item
+        user.energy += squares[i]
+        item.energy += squares[i]
+        user.bias = user_steps.keep_bias[i] * user.bias + user_steps.move_bias[i]
+        item.bias = item_steps.keep_bias[i] * item.bias + item_steps.move_bias[i]
+        u, v = d.user_vectors + entries[i].user * width, d.item_vectors + entries[i].item * width
         for c from 0 <= c < width by LANES:
             old_u, old_v = vload(u + c), vload(v + c)
-            vstore(u + c, vmax(floor, vfma(move_u, old_v, vmul(keep_u, old_u))))
-            vstore(v + c, vmax(floor, vfma(move_v, old_u, vmul(keep_v, old_v))))
+            vstore(u + c, vmax(floor, blend(user_steps.keep[i], old_u, user_steps.move[i], old_v)))
+            vstore(v + c, vmax(floor, blend(item_steps.keep[i], old_v, item_steps.move[i], old_u)))
+    return vsum(errors)
+
+
+cdef inline vec blend(float keep, vec own, float move, vec partner) noexcept nogil:
+    return vfma(vsplat(move), partner, vmul(vsplat(keep), own))
+
+
+cdef inline double descend_block(Descent d, const Entry* entries, const float* weights, Py_ssize_t count,
+                                 Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t j, i, whole = count // GROUP * GROUP
+    cdef const Entry* coming
+    cdef double total = 0
+    for j from 0 <= j < whole by GROUP:
+        coming = entries + min(j + 2 * GROUP, whole - GROUP)
+        for i in range(GROUP):
+            prefetch_row(d.user_vectors + coming[i].user * width, width)
+            prefetch_row(d.item_vectors + coming[i].item * width, width)
+            prefetch(d.users + coming[i].user)
+            prefetch(d.items + coming[i].item)
+        total += descend_group(&d, entries + j, shifted(weights, j), GROUP, width)
+    if whole < count:
+        total += descend_group(&d, entries + whole, shifted(weights, whole), count - whole, width)
     return total
 
 
@@ -137,7 +176,7 @@ def descend_diagonal(
     const unsigned char[::1] entry_bytes, const float[::1] entry_weights, const int64_t[::1] user_cuts,
     const int64_t[:, ::1] starts, const int64_t[:, ::1] stops, const int64_t[::1] user_stripes,
     float[:, ::1] user_vectors, float[:, ::1] item_vectors, float[:, ::1] user_states,
-    float[:, ::1] item_states, double[::1] errors, *, float rate, float bias_rate, float slowing,
+    float[:, ::1] item_states, double[::1] errors, *, float rate, float bias_share, float slowing,
     float shrink, bint nonnegative, int n_threads,
 ):
     """Run the block (user_stripes[g], g) for every item stripe g, and add its squared error to errors[g]."""
@@ -145,7 +184,7 @@ def descend_diagonal(
     cdef const float* weights = first_of(entry_weights)
     cdef Descent d = Descent(
         &user_vectors[0, 0], &item_vectors[0, 0], <RowState*>&user_states[0, 0],
-        <RowState*>&item_states[0, 0], rate, bias_rate, slowing, shrink, 0 if nonnegative else -INFINITY,
+        <RowState*>&item_states[0, 0], rate, bias_share, slowing, shrink, 0 if nonnegative else -INFINITY,
     )
     cdef Py_ssize_t g, stripe, start
     for g in prange(starts.shape[1], nogil=True, num_threads=n_threads, schedule="dynamic"):

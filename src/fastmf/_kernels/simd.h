@@ -31,6 +31,7 @@ typedef float32x4_t vec;
 #define vmul vmulq_f32
 #define vdiv vdivq_f32
 #define vmax vmaxq_f32
+#define vsqrt vsqrtq_f32
 #define vsum vaddvq_f32
 #define vload_group vload
 #define vfma(a, b, c) vfmaq_f32(c, a, b)
@@ -64,6 +65,7 @@ typedef __m128 vec;
 #define vmul X86(mul)
 #define vdiv X86(div)
 #define vmax X86(max)
+#define vsqrt X86(sqrt)
 #define prefetch(address) _mm_prefetch((const char *)(address), _MM_HINT_T0)
 
 /* In each 128-bit part, lane i gets the sum of that part of a[i]. */

@@ -19,6 +19,7 @@ cdef extern from "simd.h" nogil:
     vec vmul(vec a, vec b)
     vec vdiv(vec a, vec b)
     vec vmax(vec a, vec b)
+    vec vsqrt(vec a)
     vec vfma(vec a, vec b, vec c)  # a b + c
     float vsum(vec a)
     vec vfold(const vec* group)  # the sum of each of GROUP vecs, then zeros

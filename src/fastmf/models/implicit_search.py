@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmf._system.progress import progress
-from fastmf.backends.base import USERS, Backend
+from fastmf.backends.base import USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
@@ -17,9 +17,8 @@ from fastmf.scoring.holdout import Holdout
 
 SAMPLE_ENTRIES = 1_500_000
 JUDGES = 8000  # users whose rankings are scored
-LIST_LENGTH = 50  # longer than lists in use, which makes the score less noisy
+LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
 FIRST_EMPHASIS = 3.0
-EPOCHS=2; DEBUG=0
 
 
 class Search:
@@ -47,18 +46,16 @@ class Search:
     def best(self, training: ImplicitAlternation, holdout: Holdout, advance: Any) -> tuple[str, float, float]:
         def scores(*setting: Any) -> Doubles:
             training.objective = self.objective(*setting)
-            for epoch in range(EPOCHS if training.losses else 2 * EPOCHS):
+            for epoch in range(2 if training.losses else 4):
                 training.losses.append(training.epoch(revive=epoch == 0))
             advance(1)
-            s = holdout.rankings(training.view())[0]["ndcg"]
-            if DEBUG: print('   ',setting,training.objective.regularization,s.mean())
-            return s
+            return holdout.rankings(training.view())[0]["ndcg"]
 
         confidence, emphasis, strength = self.given.get("confidence", "binary"), FIRST_EMPHASIS, 0.6
         if "regularization" not in self.given:
             strength = follow_path(lambda s: -scores(confidence, emphasis, s).mean(), strength, 0.7, 14, 0.03)
         if "alpha" not in self.given:
-            emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1 / 3, 3, 8, 0.02)
+            emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1, 3, 6, 0.04)
         if "confidence" not in self.given:
             # The values are used only if they help by more than chance would.
             best = scores(confidence, emphasis, strength)
@@ -71,7 +68,7 @@ class Search:
 
 def search_objective(job: Job, rank: int, given: dict[str, Any], verbose: bool | None) -> Objective:
     """`given` holds the fields of `Objective` that are not "auto"."""
-    backend: Backend = job.backend
+    backend = job.backend
     summary = backend.summary
     if summary.count < MIN_ENTRIES:
         search = Search(given, CpuBackend(backend.sample(MIN_ENTRIES, job.seed), 1))

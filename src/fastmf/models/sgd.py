@@ -18,17 +18,16 @@ from fastmf.models.training import Training
 
 BIAS, ENERGY, BIAS_SHRINK = range(3)  # columns of a row's state in the kernel
 SLOWING = 0.02  # A row's step has halved once it has met squared errors of 3 / SLOWING.
-BIAS_RATE = 0.5
-INIT = 0.5
+BIAS_SHARE = 0.25  # of the vectors' step
 
 
 class Descent(Training):
     STATE = (*Training.STATE, "states")
-    TOLERANCE = 3e-4
+    TOLERANCE = 5e-4
 
     def __init__(self, job: Job, model: "SGD", objective: Objective, backend: CpuBackend) -> None:
         low, high = starting_spread(model.rank, objective.nonnegative)
-        super().__init__(backend, model.rank, model.biases, job.seed, (INIT * low, INIT * high))
+        super().__init__(backend, model.rank, model.biases, job.seed, (low / 3, high / 3))
         self.objective, self.rate, self.seed = objective, float(model.learning_rate), job.seed
         if job.init is not None:
             self.warm_start(job.init.factors, objective.nonnegative)
@@ -48,7 +47,7 @@ class Descent(Training):
             self.states,
             np.random.default_rng([self.seed, len(self.losses)]),
             rate=self.rate,
-            bias_rate=BIAS_RATE * self.rate * self.biased,
+            bias_share=BIAS_SHARE * self.biased,
             slowing=SLOWING,
             shrink=self.objective.regularization / self.units.scale,
             nonnegative=self.objective.nonnegative,
@@ -84,7 +83,7 @@ class SGD(PenalizedRatings):
     (1,)
     """
 
-    learning_rate: float = 0.1
+    learning_rate: float = 0.15
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
