@@ -118,8 +118,8 @@ def recommend(case):
         for n, count in ((10, users), (min(1000, items // 2), users // 10)):
             yield f"top {n} for {count:,} users", rows("recommend", "implicit", "faiss", users=count, n=n)
         yield "top 10 for one user", rows("recommend_one", "implicit", users=200)
-        solve = {"implicit, vector not kept": case.run("implicit.solve_one", folder=folder, users=30)}
-        yield "adding one new user to the model", rows("fold_in", "implicit", users=30) | solve
+        yield "top 10 for a new user's basket", rows("basket", "implicit", users=200)
+        yield "adding one new user to the model", rows("fold_in", "implicit", users=30)
         yield "loading the model, beside reading its bytes", rows("load", "numpy")
 
 

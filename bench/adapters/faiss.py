@@ -11,6 +11,7 @@ def recommend(case, folder, users, n):
     user_factors, item_factors = np.load(folder / "factors.npz").values()
     index = faiss.IndexFlatIP(case.rank)
     index.add(item_factors)
+    index.search(user_factors[:32], n)
     with measured() as result:
         _, lists = index.search(user_factors[:users], n)
     return result | scores.agreement(lists, user_factors, item_factors, None, n)

@@ -168,19 +168,24 @@ def fold_in(case, folder, users):
     return per_call(_trained(folder).fold_in, newcomers)
 
 
+def basket(case, folder, users):
+    seen = case.ratings().clicks()
+    return per_call(_trained(folder).recommend_for, [seen[user].indices for user in range(users)])
+
+
 def load(case, folder):
     return per_call(fastmf.load, [folder / "model.safetensors"] * 5)
 
 
 def memory(case, method, source):
     columns = case.ratings()._asdict()
-    entries, weighted = len(columns["value"]), source == "a frame with weights"
-    if weighted:
-        columns["weight"] = np.random.default_rng(0).uniform(0.5, 2, entries).astype(np.float32)
+    entries = len(columns["value"])
+    if source == "a frame with weights":
+        columns["sample_weight"] = np.random.default_rng(0).uniform(0.5, 2, entries).astype(np.float32)
     model = _model(case, method, rank=case.rank, epochs=3, **FIXED[method])
     data = fastmf.read(pa.table(columns)) if source == "Interactions" else pa.table(columns)
     with measured() as result:
-        model.fit(fastmf.read(data, weight="weight") if weighted else data)
+        model.fit(data)
     factors = 4 * case.rank * (len(model.user_ids_) + len(model.item_ids_))
     return result | {"bytes per entry, less factors": (result["peak MB"] * 1e6 - factors) / entries}
 

@@ -47,6 +47,7 @@ def _trained(case, folder):
 def recommend(case, folder, users, n):
     model, seen = _trained(case, folder)
     rows = seen[:users]
+    model.recommend(0, seen[0])
     with measured() as result:
         lists, _ = model.recommend(np.arange(users), rows, N=n)
     return result | scores.agreement(lists, model.user_factors, model.item_factors, seen, n)
@@ -63,6 +64,7 @@ def fold_in(case, folder, users):
     return per_call(lambda pair: model.partial_fit_users(*pair), newcomers)
 
 
-def solve_one(case, folder, users):
+def basket(case, folder, users):
     model, seen = _trained(case, folder)
-    return per_call(lambda row: model.recalculate_user(0, row), [seen[user] for user in range(users)])
+    rows = [seen[user] for user in range(users)]
+    return per_call(lambda row: model.recommend(0, row, recalculate_user=True), rows)
