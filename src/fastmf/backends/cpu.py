@@ -7,6 +7,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from fastmf._system.limits import require_memory
 from fastmf.backends.base import USERS, Backend, Summary
 from fastmf.backends.dense import Floats, slices
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
@@ -15,6 +16,8 @@ from fastmf.data.matrix import Matrix, Rows
 
 def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDArray[np.intp]:
     """Random users, in ascending order, whose entries just reach `max_entries`."""
+    if counts.sum() <= max_entries:
+        return np.arange(len(counts))
     order = np.random.default_rng(seed).permutation(len(counts))
     return np.sort(order[: np.searchsorted(np.cumsum(counts[order]), max_entries) + 1])
 
@@ -58,6 +61,7 @@ class CpuBackend(Backend):
         if len(by_user.indices) <= max_entries and by_user.indices.flags.writeable:
             return self.matrix
         users = sampled_users(by_user.counts, max_entries, seed)
+        require_memory(20 * by_user.counts[users].sum(), 'the sample on which "auto" is chosen')
         return replace(
             self.matrix, users=self.matrix.users.subset(users), by_user=by_user.take(users), by_item=None
         )

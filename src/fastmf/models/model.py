@@ -1,7 +1,8 @@
 """What the methods share: `fit`."""
 
+import os
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
 from types import SimpleNamespace
 from typing import Any, Self
@@ -14,8 +15,11 @@ from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.reading import as_interactions
 from fastmf.data.store import Store, is_store
+from fastmf.models.checkpoint import Checkpoint
+from fastmf.models.extending import Extension
 from fastmf.models.foldable import FoldableModel
 from fastmf.models.loop import Loop, Record
+from fastmf.models.side_features import SideFeatures, check_features, features_for_fit
 from fastmf.models.training import Fitted, Training
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
@@ -31,6 +35,7 @@ class Job:
     backend: Backend
     seed: int
     init: Fitted | None
+    features: tuple[SideFeatures | None, ...] = (None, None)
 
 
 @dataclass(eq=False, repr=False)
@@ -48,6 +53,9 @@ class Model(FoldableModel):
         if self.random_state is not None:
             check_integer("random_state", self.random_state, 0, 2**62)
 
+    def _check_takes_features(self) -> None:
+        raise ValueError(f"{type(self).__name__} cannot use features: BayesianALS and ImplicitALS can")
+
     def _begin(self, job: Job) -> Training:
         raise NotImplementedError
 
@@ -56,6 +64,7 @@ class Model(FoldableModel):
         numbers = [value for value in self._fitted.learned.values() if isinstance(value, float)]
         if not np.isfinite(numbers).all() or not self._fitted.learned["scale"] > 0:
             raise ValueError("a learned number is out of range")
+        check_features(self._fitted)
 
     def _backend(self, data: Any, y: Any = None) -> Backend:
         if y is None and (isinstance(data, Store) or is_store(data)):
@@ -64,21 +73,40 @@ class Model(FoldableModel):
             source = as_interactions(data, y, borrow=True)
         return CpuBackend(source.to_matrix(self._duplicates, self._threads), self._threads)
 
+    def _checkpoint(self, folder: Any, job: Job, holdout: Holdout | None) -> Checkpoint:
+        backend, parameters = job.backend, self.get_params() | {"n_threads": None, "verbose": None}
+        inputs = {name: value for name, value in vars(job).items() if name not in ("backend", "seed")}
+        inputs["data"] = backend.fingerprint(), backend.origin, backend.ids
+        inputs["validation"] = holdout and (holdout.users, holdout.items, holdout.values, holdout.weights)
+        return Checkpoint(folder, {"method": type(self).__name__} | parameters, inputs)
+
+    def _begin_from(self, checkpoint: Checkpoint, job: Job) -> Training:
+        """Begin as the checkpoint's run did, if there was one: with its seed, and what it chose for "auto"."""
+        learned, parameters = checkpoint.notes.get("learned", {}), self.get_params()
+        chosen = {name: value for name, value in learned.items() if parameters.get(name) == "auto"}
+        seed = checkpoint.notes.setdefault("seed", job.seed)
+        return replace(self, **chosen)._begin(replace(job, seed=seed))
+
     def fit(
         self,
         data: Any,
         y: Any = None,
         *,
+        user_features: Any = None,
+        item_features: Any = None,
         validation: Any = None,
         init: "Model | None" = None,
         callback: Callable[[Record], Any] | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Learn the factors afresh, and return the model.
 
         `data` is whatever `fastmf.read` takes, or (n, 2) pairs of ids with their values in `y`.
+        `user_features` and `item_features` are each a frame or a file of ids and attributes, or (ids, matrix).
         With `validation` data the fit stops once that no longer improves, and keeps its best epoch.
         `init` is a fitted model to start from; rows are matched by id.
         `callback` gets each epoch's entry of `history_`, and ends the fit by returning True.
+        `checkpoint` is a folder in which every epoch is saved, and from which the same call resumes.
         """
         began = perf_counter()
         self._check_parameters()
@@ -86,6 +114,9 @@ class Model(FoldableModel):
             raise TypeError(f"init must be a fitted fastmf model, not {type(init).__name__}")
         if init is not None and init.IMPLICIT != self.IMPLICIT:
             raise ValueError(f"init: {type(self).__name__} cannot start from {type(init).__name__}'s factors")
+        sources = user_features, item_features
+        if any(source is not None for source in sources):
+            self._check_takes_features()
         start = None if init is None else init._fitted
         backend = data if isinstance(data, Backend) else self._backend(data, y)
 
@@ -100,10 +131,16 @@ class Model(FoldableModel):
                 held = as_interactions(validation, like=like)
                 holdout = Holdout.of(held, backend.ids, self.IMPLICIT, seen, backend.n_threads)
             seed = int(np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state)
-            training = self._begin(Job(backend, seed, start))
-            loop = Loop(self.epochs, holdout, callback, self.verbose, began)
+            job = Job(backend, seed, start, features_for_fit(sources, backend))
+            saved = None if checkpoint is None else self._checkpoint(checkpoint, job, holdout)
+            training = self._begin(job) if saved is None else self._begin_from(saved, job)
+            loop = Loop(self.epochs, holdout, callback, self.verbose, began, saved)
             fitted, history = loop.run(training, type(self).__name__)
-        self._adopt(fitted, seen, history)
+            extension = Extension(fitted, seen, backend.n_threads, in_place=True)
+            for side, features in enumerate(job.features):
+                if features is not None:
+                    extension.add_features(side, features)
+        self._adopt(extension.fitted, extension.seen, history)
         return self
 
     def __sklearn_tags__(self) -> Any:
