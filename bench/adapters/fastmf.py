@@ -202,6 +202,7 @@ FOLDS = 5
 
 def tune(case):
     model, data = _model(case, "ALS"), fastmf.read(case.ratings().matrix())
+    fastmf.tune(model, datasets.load("tiny").matrix(), cv=2, rank=[2, 3])
     with measured() as result:
         fastmf.tune(model, data, cv=FOLDS, **GRID)
     return result
