@@ -98,6 +98,13 @@ class Backend(ABC):
         """The entries by user, if this process holds them."""
         return None
 
+    def seen_by(self, users: Ids) -> Rows | None:
+        """The entries by user, of these users at least, fetched if this process does not hold them."""
+        return self.seen()
+
+    def close(self) -> None:  # noqa: B027
+        """Free what other processes hold for this fit."""
+
     def release(self) -> None:  # noqa: B027
         """Free what can be built again or is needed only while solving."""
 

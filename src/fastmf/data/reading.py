@@ -18,6 +18,7 @@ from fastmf.data.id_arrays import IdArray, as_text
 from fastmf.data.interactions import Interactions
 from fastmf.data.layout import Row, heads_entries, is_number
 from fastmf.data.sources import Columns, Source
+from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.sparse_matrices import can_borrow, from_sparse, is_sparse
 from fastmf.data.store import Store, is_store
 
@@ -41,6 +42,7 @@ def read(
     like: Any = None,
 ) -> Any:
     """Read ratings, clicks or plays as `Interactions`. The folder of a store gives a `Store`.
+    A Spark DataFrame gives `SparkEntries`, whose rows stay on the cluster.
 
     `source` is a path or a list of paths (delimited text, Parquet, Matrix Market, .npz), a pandas, Polars or
     Arrow frame, a dict of columns, a SciPy sparse matrix, or an (n, 2) or (n, 3) array of user, item, value.
@@ -67,8 +69,8 @@ def as_interactions(data: Any, y: Any = None, like: Any = None, *, borrow: bool 
     if y is None:
         kinds = _kinds(like) if is_store(data) or paths_in(data) else {}
         result = _read(data, {}, None, kinds, borrow)
-        return result.load() if isinstance(result, Store) else result
-    if isinstance(data, Interactions | Store | str | os.PathLike) or is_sparse(data):
+        return result.load() if isinstance(result, Store | SparkEntries) else result
+    if isinstance(data, Interactions | Store | str | os.PathLike) or is_sparse(data) or is_spark(data):
         raise ValueError(
             f"y goes with an array or a frame of pairs; a {type(data).__name__} has its own values"
         )
@@ -145,6 +147,8 @@ def _read(
 ) -> Any:
     if duplicates is not None:
         check_choice("duplicates", duplicates, DUPLICATES)
+    if is_spark(source):
+        return SparkEntries.of(source, given, duplicates)
     if is_store(source):
         source = Store(source)
     opened: list[Any] = [source] if isinstance(source, Interactions | Store) else open_sources(source, given)

@@ -15,9 +15,10 @@ from fastmf._system.threads import thread_count
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Doubles, Floats
 from fastmf.backends.top import Codes, Exclusions
-from fastmf.data.arrays import to_arrow
-from fastmf.data.ids import Ids, id_array
+from fastmf.data.id_arrays import IdArray, normalized
+from fastmf.data.ids import Ids
 from fastmf.data.reading import as_interactions, read_pairs
+from fastmf.data.spark_frames import is_spark
 from fastmf.models.training import Fitted
 from fastmf.scoring.factors import ROLES, Factors
 from fastmf.scoring.holdout import Holdout
@@ -43,13 +44,13 @@ class FittedModel(Estimator):
 
     def _adopt(self, fitted: Fitted, seen: Seen | None, history: list[dict[str, Any]]) -> None:
         self._state, self._seen, self.history_ = fitted, seen, history
-        self._cached_ranker: Ranker | None = None
+        self._rankers: dict[int | None, Ranker] = {}
 
     def __sklearn_is_fitted__(self) -> bool:
         return "_state" in vars(self)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cached_ranker": None}
+        return vars(self) | {"_rankers": {}}
 
     @property
     def _fitted(self) -> Fitted:
@@ -67,10 +68,9 @@ class FittedModel(Estimator):
 
     @property
     def _ranker(self) -> Ranker:
-        factors, ranker, n_threads = self._factors, self._cached_ranker, self._threads
-        if ranker is None or ranker.n_threads != n_threads:
-            ranker = self._cached_ranker = Ranker(factors, n_threads)
-        return ranker
+        if self._fitted and self.n_threads not in self._rankers:
+            self._rankers = {self.n_threads: Ranker(self._factors, self._threads)}
+        return self._rankers[self.n_threads]
 
     @property
     def user_index(self) -> Ids:
@@ -159,7 +159,7 @@ class FittedModel(Estimator):
             )
         return self._seen
 
-    def _exclusions(self, codes: Codes, ids: "pa.Array", more: Any) -> Exclusions:
+    def _exclusions(self, codes: Codes, ids: IdArray, more: Any) -> Exclusions:
         if more is None:
             return self._seen_with(None).exclusions(codes)
         # `more` may also tell what users have seen whom the model does not know.
@@ -171,18 +171,23 @@ class FittedModel(Estimator):
             asked = asked.extended(*self._seen.pairs(codes))
         return asked.exclusions(np.arange(len(codes), dtype=np.int32))
 
-    def _asked(self, side: int, ids: Any, unknown: str) -> tuple[Codes, "pa.Array"]:
+    def _asked(self, side: int, ids: Any, unknown: str) -> tuple[Codes, IdArray]:
         index = self._factors.sides[side].ids
         if ids is None:
-            return np.arange(len(index), dtype=np.int32), id_array(index, ROLES[side])
-        return self._factors.locate(side, ids, unknown), id_array(ids, ROLES[side])
+            return np.arange(len(index), dtype=np.int32), index.sorted
+        asked = normalized(ids, ROLES[side])
+        return self._factors.locate(side, ids if type(ids) is list and len(ids) == 1 else asked, unknown), asked
 
     def recommend(self, users: Any = None, n: int = 10, **options: Any) -> "pa.Table":
         """The `n` best items for each of `users`, or for everyone: a table of user, item, score, rank.
 
         Users come in the order asked; equal scores in the order of the item ids. Scores are not clipped.
-        The options are those of `iter_recommend`.
+        The options are those of `iter_recommend`. If `seen` is a Spark DataFrame, so is the result.
         """
+        if is_spark(options.get("seen")):
+            from fastmf.models.spark_recommending import recommend_on_spark
+
+            return recommend_on_spark(self, users, n=n, **options)
         return _table(self.iter_recommend(users, n, **options))
 
     def iter_recommend(
@@ -211,7 +216,7 @@ class FittedModel(Estimator):
             with progress("recommend", len(codes), " users", len(codes) > 1000 and self.verbose) as advance:
                 for run, hits in ranker.recommendations(codes, n, excluded, candidates):
                     scores = hits.scores + ranker.user_offsets(codes[run])[hits.queries]
-                    owners = ids.take(to_arrow(hits.queries + np.int32(run.start)))
+                    owners = ids.take(hits.queries + np.int32(run.start))
                     yield as_batch(user=owners, item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)
                     advance(run.stop - run.start)
 

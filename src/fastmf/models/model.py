@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import KW_ONLY, dataclass, replace
 from time import perf_counter
 from types import SimpleNamespace
@@ -14,6 +15,7 @@ from fastmf._system.threads import serial_blas, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.reading import as_interactions
+from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.store import Store, is_store
 from fastmf.models.checkpoint import Checkpoint
 from fastmf.models.extending import Extension
@@ -67,6 +69,10 @@ class Model(FoldableModel):
         check_features(self._fitted)
 
     def _backend(self, data: Any, y: Any = None) -> Backend:
+        if y is None and is_spark(data):
+            from fastmf.backends.spark import SparkBackend
+
+            return SparkBackend(SparkEntries.of(data), self._duplicates, self._threads)
         if y is None and (isinstance(data, Store) or is_store(data)):
             source = data if isinstance(data, Store) else Store(data)
         else:
@@ -120,7 +126,7 @@ class Model(FoldableModel):
         start = None if init is None else init._fitted
         backend = data if isinstance(data, Backend) else self._backend(data, y)
 
-        with serial_blas():
+        with serial_blas(), closing(backend):
             if backend.summary.weight == 0:
                 raise ValueError("there is nothing to fit: the data has no entry, or none with any weight")
             rows = backend.seen()
@@ -129,7 +135,9 @@ class Model(FoldableModel):
             if validation is not None:
                 like = SimpleNamespace(user_index=backend.ids[0], item_index=backend.ids[1])
                 held = as_interactions(validation, like=like)
-                holdout = Holdout.of(held, backend.ids, self.IMPLICIT, seen, backend.n_threads)
+                rows = backend.seen_by(held.user_index) if self.IMPLICIT else None
+                left_out = seen if rows is None else Seen(rows.offsets, rows.indices)
+                holdout = Holdout.of(held, backend.ids, self.IMPLICIT, left_out, backend.n_threads)
             seed = int(np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state)
             job = Job(backend, seed, start, features_for_fit(sources, backend))
             saved = None if checkpoint is None else self._checkpoint(checkpoint, job, holdout)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from fastmf._system.checks import check_number
-from fastmf.backends.base import SIDES
+from fastmf.backends.base import SIDES, Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import zeros
 from fastmf.backends.grid import Grid
+from fastmf.data.spark_frames import is_spark
 from fastmf.models.als import search_regularization
 from fastmf.models.model import Job
 from fastmf.models.penalized import starting_spread
@@ -89,9 +90,13 @@ class SGD(PenalizedRatings):
         super()._check_parameters()
         check_number("learning_rate", self.learning_rate, positive=True)
 
+    def _backend(self, data: Any, y: Any = None) -> Backend:
+        if is_spark(data):
+            raise ValueError("SGD runs on one machine only: on Spark use ALS or BayesianALS")
+        return super()._backend(data, y)
+
     def _begin(self, job: Job) -> Training:
-        if not isinstance(job.backend, CpuBackend):
-            raise ValueError("SGD runs on one machine only: use ALS or BayesianALS")
+        assert isinstance(job.backend, CpuBackend)
         objective = Objective.of(self, job.backend, per_entry=True)
         if self.regularization == "auto":
             objective = search_regularization(job, self, objective)[0]

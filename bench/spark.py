@@ -1,0 +1,110 @@
+"""fastmf beside MLlib's ALS, in one Spark session on this machine: python -m bench.spark --help"""
+
+import os
+import sys
+import time
+from functools import partial
+
+import click
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+import fastmf
+from bench import datasets, scores
+from bench.harness import show
+
+SOURCES = {
+    "tiny": partial(datasets.load, "tiny"),
+    "1m": lambda: datasets.Ratings(*datasets.synthetic(6040, 3706, draws=1_250_000)),
+    "10m": partial(datasets.load, "10m"),
+}
+# The λ with the least test error under MLlib's objective on both matrices, of 0.03, 0.045, 0.06, 0.08 and 0.11.
+MLLIB_REGULARIZATION = 0.06
+
+
+def session(master):
+    from pyspark.sql import SparkSession
+
+    os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
+    settings = {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
+    settings |= {"driver.memory": "4g", "executor.memory": "4g"}
+    return (
+        SparkSession.builder.master(master)
+        .config(map={f"spark.{k}": v for k, v in settings.items()})
+        .getOrCreate()
+    )
+
+
+class Contest:
+    """Every fit starts from the same Parquet file, and its time ends when the factors have been computed."""
+
+    def __init__(self, spark, name):
+        self.train, self.test = datasets.split(SOURCES[name]())
+        table = pa.table(self.train._asdict())
+        path = datasets.cached(
+            f"{name}-train.parquet", partial(pq.write_table, table, row_group_size=1 << 16)
+        )
+        self.table, self.frame = table, spark.read.parquet(str(path))
+
+    def error(self, predicted):
+        return scores.rmse(predicted, self.train, self.test)
+
+    def mllib(self, rank, epochs):
+        from pyspark.ml.recommendation import ALS
+
+        cores = (
+            self.frame.sparkSession.sparkContext.defaultParallelism
+        )  # faster than its default of 10 blocks
+        peer = ALS(rank=rank, maxIter=epochs, regParam=MLLIB_REGULARIZATION, ratingCol="value", seed=0)
+        began = time.perf_counter()
+        model = peer.setNumBlocks(cores).fit(self.frame)
+        seconds, sides = time.perf_counter() - began, []
+        for factors, asked in ((model.userFactors, self.test.user), (model.itemFactors, self.test.item)):
+            table = factors.toArrow()
+            vectors = np.full((max(asked.max(), table["id"].to_numpy().max()) + 1, rank), np.nan, np.float32)
+            vectors[table["id"].to_numpy()] = np.stack(table["features"].to_numpy())
+            sides.append(vectors[asked])
+        predicted = np.nan_to_num(np.einsum("ij,ij->i", *sides), nan=self.train.value.mean())
+        return {"seconds": seconds, "epochs": epochs} | self.error(predicted)
+
+    def fastmf(self, model, target=None):
+        """With a `target`, just the epochs that reach that test error on one machine."""
+        if target is not None:
+            reached = lambda record: record["validation_rmse"] <= target  # noqa: E731
+            model.fit(self.table, validation=self.test._asdict(), callback=reached)
+            model.epochs = len(model.history_)
+        alone = self.error(model.fit(self.table).predict(self.test.user, self.test.item))["rmse"]
+        began = time.perf_counter()
+        model.fit(self.frame)
+        result = {"seconds": time.perf_counter() - began, "epochs": len(model.history_)}
+        result |= self.error(model.predict(self.test.user, self.test.item))
+        return result | {"rmse ÷ one machine's": f"{result['rmse'] / alone:.6f}"}
+
+
+@click.command(context_settings={"show_default": True})
+@click.option("--data", default="10m", type=click.Choice(SOURCES))
+@click.option("--rank", default=32)
+@click.option("--epochs", default=10, help="MLlib's; 10 is its default.")
+@click.option("--master", default="local-cluster[2,1,4096]")
+@click.option("--target", type=float, help="A test error to reach, in place of running MLlib.")
+@click.option("--mllib-only", is_flag=True)
+def main(data, rank, epochs, master, target, mllib_only):
+    """Time whole fits, after both libraries have warmed the session up on a tiny matrix."""
+    with session(master) as spark:
+        tiny, contest, rows = Contest(spark, "tiny"), Contest(spark, data), {}
+        if target is None:
+            tiny.mllib(rank, 2)
+            rows["MLlib"] = contest.mllib(rank, epochs)
+            target = rows["MLlib"]["rmse"]
+        if not mllib_only:
+            tiny.fastmf(fastmf.ALS(rank, epochs=2, **scores.PENALTIES))
+            rows["fastmf ALS, to that error"] = contest.fastmf(fastmf.ALS(rank, **scores.PENALTIES), target)
+            rows["BayesianALS, to that error"] = contest.fastmf(fastmf.BayesianALS(rank), target)
+            rows["ALS(), whole fit"] = contest.fastmf(fastmf.ALS(rank))
+            rows["BayesianALS(), whole fit"] = contest.fastmf(fastmf.BayesianALS(rank))
+    show(f"{data}, rank {rank}, {master}", rows)
+
+
+if __name__ == "__main__":
+    main()

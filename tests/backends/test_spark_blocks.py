@@ -1,0 +1,57 @@
+"""The executors' steps, which need no Spark."""
+
+from functools import reduce
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import fastmf
+from fastmf.backends import spark_blocks as blocks
+from fastmf.data.spark_frames import interactions_of
+
+
+def user_blocks(columns, rule):
+    """One block per user, from one piece per row."""
+    roles = {role: role for role in columns}
+    pieces = [interactions_of([batch], roles) for batch in pa.table(columns).to_batches(1)]
+    ids = reduce(blocks.added, map(blocks.Census.of, pieces)).ids
+    cuts = np.arange(len(ids[0]) + 1)
+    shares = [share for piece in pieces for share in blocks.by_user(piece, ids, cuts)]
+    return [
+        blocks.user_block(at, [share for share in shares if share[0] == at], cuts, ids, rule)[0]
+        for at in cuts[:-1]
+    ]
+
+
+@pytest.mark.parametrize("rule", ["last", "first", "sum", "mean", "max", "error"])
+def test_repeats_are_refused_exactly_when_the_order_of_rows_would_matter(rule):
+    rng = np.random.default_rng(0)
+    outcomes = set()
+    for _ in range(40):
+        numbers = {"value": rng.integers(1, 3, 3) * 1.0, "weight": rng.choice([1.0, 1.0, 2.0], 3)}
+        times = pa.array([[None, 1, 2][at] for at in rng.integers(3, size=3)], pa.int64())
+        table = pa.table({"user": [4] * 3, "item": rng.choice([7, 7, 7, 8], 3), **numbers, "time": times})
+        (block,) = user_blocks(dict(zip(table.column_names, table.columns, strict=True)), rule)
+        results = set()
+        for order in ([0, 1, 2], [0, 2, 1], [1, 0, 2], [1, 2, 0], [2, 0, 1], [2, 1, 0]):
+            if rule != "error":
+                rows = (
+                    fastmf.read(table.take(order), weight="weight", duplicates=rule)
+                    .to_matrix("last", 1)
+                    .by_user
+                )
+                results.add((*rows.values, *rows.weights))
+        outcomes.add(refused := isinstance(block, ValueError))
+        assert refused == (len(results) != 1)
+        assert refused or results == {(*block.rows.values, *block.rows.weights)}
+    assert (True in outcomes) == (rule not in ("sum", "mean"))
+
+
+def test_item_blocks_are_the_transposed_user_blocks():
+    columns = {"user": ["b", "a", "b", "c"], "item": [9, 9, 3, 5], "value": [1.0, 2.0, 3.0, 4.0]}
+    cuts = np.array([0, 1, 3])
+    shares = [share for block in user_blocks(columns, "last") for share in block.by_column(cuts)]
+    (block,) = blocks.item_block(1, [share for share in shares if share[0] == 1], cuts, 3)
+    assert (block.run, block.rows.offsets.tolist()) == (slice(1, 3), [0, 1, 3])
+    assert (block.rows.indices.tolist(), block.rows.values.tolist()) == ([2, 0, 1], [4, 2, 1])
