@@ -37,7 +37,11 @@ def impute(
 
     table = read_table(file, text_columns=keep, header=header)
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
-    numeric = [at for at, kind in enumerate(table.schema.types) if any(test(kind) for test in kinds)]
+    numeric = [
+        at
+        for at, column in enumerate(table.columns)
+        if any(test(column.type) for test in kinds) and column.null_count < len(column)
+    ]
     if not numeric:
         raise ValueError(f"{file} has no numeric column to fill")
     filled = fastmf.LowRankImputer(**options.given(parameters)).fit_transform(table.select(numeric))

@@ -105,6 +105,7 @@ def recommend(
     **choices: Any,
 ) -> None:
     """List the best unseen items for the users IDS, or for everyone."""
+    from fastmf.backends.base import ITEMS
     from fastmf.data.tables import write_table
 
     model = options.load_model(model_file, n_threads)
@@ -117,7 +118,8 @@ def recommend(
     if basket:
         if asked is None or choices["seen"] or choices["exclude_seen"] is False:
             raise click.UsageError("--basket needs item ids, and goes with neither --seen nor --keep-seen")
-        write_table(model.recommend_for(asked, n=n), output)
+        model._factors.locate(ITEMS, asked, choices["unknown"])  # Raises if so asked.
+        write_table(model.recommend_for(asked, n=n, allow=choices["allow"], deny=choices["deny"]), output)
     else:
         write_table(model.iter_recommend(asked, n, **options.given(choices)), output)
     if asked is not None:

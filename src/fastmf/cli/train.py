@@ -58,8 +58,11 @@ def train(
     extras = options.given(extras | {"init": init and fastmf.load(init)})
     if validation and holdout:
         raise click.UsageError("--validation takes the place of --holdout: give one of them")
-    if method:
-        new_model(method, parameters)._check_parameters()  # Before the long read.
+    if method:  # Its faults show before the long read.
+        early = new_model(method, parameters)
+        early._check_parameters()
+        if extras.keys() & {"user_features", "item_features"}:
+            early._check_takes_features()
 
     data = fastmf.read(files, **columns)
     method, reason = (method, "") if method else usual_method(data)
@@ -139,23 +142,30 @@ def tune(
 @options.model
 @click.argument("files", nargs=-1, type=INPUT)
 @model_output
+@click.option("--replace", is_flag=True, help="A known user's items that FILES leave out no longer count.")
 @options.features
 @no_seen
 @options.threads
 @options.columns
 def fold_in(
-    model_file: str, files: tuple[str, ...], output: str, no_seen: bool, n_threads: int | None, **rest: Any
+    model_file: str,
+    files: tuple[str, ...],
+    output: str,
+    replace: bool,
+    no_seen: bool,
+    n_threads: int | None,
+    **rest: Any,
 ) -> None:
     """Add new users and items to a model without refitting it.
 
-    For a user whom the model knows, FILES must hold all of that user's rows.
+    For a user whom the model knows, give all of that user's rows.
     """
     columns, features = options.take_columns(rest), options.given(rest)
     if not files and not features:
         raise click.UsageError("there is nothing to fold in: give FILES, --user-features or --item-features")
     model = options.load_model(model_file, n_threads)
     rows = fastmf.read(files, **columns, like=model) if files else None
-    grown = model.fold_in(rows, **features)
+    grown = model.fold_in(rows, replace=replace, **features)
     grown.save(output, seen=not no_seen)
     users, items = (
         len(grown.user_index) - len(model.user_index),

@@ -80,7 +80,7 @@ def dimension_strengths(model: FittedModel, *, ax: "Axes | None" = None) -> "Axe
     ax = _prepared(ax, "dimension", "contribution to a score (RMS)")
     width = 0.8 if len(strengths) <= 64 else 1
     ax.bar(np.arange(len(strengths)) + 1, strengths, width, color=MODEL_COLOR, snap=False)
-    ax.set_xlim(0.4, len(strengths) + 0.6)
+    ax.set_xlim(0.4, max(len(strengths), model.get_params()["rank"]) + 0.6)  # Dropped ones stay empty.
     return ax
 
 

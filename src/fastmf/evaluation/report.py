@@ -154,7 +154,7 @@ def report(
         (
             "Strength of each dimension",
             partial(plots.dimension_strengths, model),
-            "If the last bars are near zero, a higher rank will not help.",
+            "If the last bars are near zero or were dropped, a higher rank will not help.",
         ),
     ]
     sections = []

@@ -16,7 +16,6 @@ from fastmf.models.search import MIN_ENTRIES, holding_out
 
 LARGE = 1_000_000  # entries, from which on a second whole fit is worth saving
 SAMPLE = 5_000_000  # entries of a trial that cannot be continued
-FINISHING_EPOCHS = 2
 RANKED_USERS = 5_000
 
 
@@ -49,16 +48,13 @@ def fit_with_trial(
 ) -> None:
     """Fit `model` on all of `backend`. Before that, `announce` a trial, unless there are too few entries.
 
-    On large data in memory the fit goes on from the trial's factors. Otherwise it is exactly `model.fit`.
+    On large data in memory the trial goes on for one epoch on all entries. Otherwise it is `model.fit`.
     """
-    count, parameters = backend.summary.count, model.get_params()
+    count = backend.summary.count
     goes_on = in_memory and count > max(LARGE, 20 * max_held) and init is None and checkpoint is None
-    if model.epochs is not None:
-        goes_on &= model.epochs > FINISHING_EPOCHS
-        parameters["epochs"] -= goes_on * FINISHING_EPOCHS
     if count >= MIN_ENTRIES:
         size = count if goes_on else int(min(SAMPLE, usable_memory() / 100))
-        trial = type(model)(**parameters)
+        trial = type(model)(**model.get_params())
         with holding_out(backend, size, max_held, model.IMPLICIT, model.random_state or 0) as (inner, out):
             trial.fit(inner, **features)  # Never from `init`, which may know the held entries by heart.
             held = Interactions(*inner.ids, out.users, out.items, out.values, out.weights)
@@ -67,12 +63,12 @@ def fit_with_trial(
             _finish(model, trial, backend, features)
             return
         del trial, inner, out
-    model.fit(backend, init=init, **({"checkpoint": checkpoint} if checkpoint else {}), **features)
+    model.fit(backend, init=init, checkpoint=checkpoint, **features)
 
 
 def _finish(model: Model, trial: Model, backend: Backend, features: dict[str, Any]) -> None:
     parameters = model.get_params()
-    model.set_params(**chosen_parameters(trial), epochs=FINISHING_EPOCHS)
+    model.set_params(**chosen_parameters(trial), epochs=1)
     model.fit(backend, init=trial, **features).set_params(**parameters)
     last = trial.history_[-1]
     later = [

@@ -1,0 +1,83 @@
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import pytest
+
+import fastmf
+
+
+def column(rows, name, kind=str):
+    return [kind(row[name]) for row in rows]
+
+
+def test_predict_keeps_the_rows_order_and_the_models_id_types(rows, model):
+    Path("pairs.csv").write_text("user,movie\n5,101\n2,100\n5,101\n9999,100\n")
+    printed = rows("predict m pairs.csv")
+    assert column(printed, "user", int) == [5, 2, 5, 9999]
+    assert column(printed, "prediction", float) == list(model.predict([5, 2, 5, 9999], ["101", "100"] * 2))
+
+
+def test_std_is_for_bayesian_models(rows, error, model):
+    assert "--std needs" in error("predict m test.csv --std")
+    (bayesian := fastmf.BayesianALS(rank=2).fit("train.csv")).save("b")
+    spread = bayesian.predict("test.csv", return_std=True)[1]
+    assert column(rows("predict b test.csv --std"), "std", float) == list(spread)
+
+
+def test_recommend_writes_everyones_lists(run, model):
+    assert run("recommend m -n 3 -o top.parquet").output == ""
+    assert pq.read_table("top.parquet") == model.recommend(n=3)
+
+
+def test_users_come_from_the_command_line_or_a_file(rows, model):
+    Path("users.txt").write_text("7\n3\n")
+    assert rows("recommend m 7 3") == rows("recommend m --ids users.txt")
+    assert column(rows("recommend m 7 3"), "item") == model.recommend([7, 3])["item"].to_pylist()
+
+
+def test_allow_deny_and_seen_restrict_the_lists(rows, model):
+    Path("allow.txt").write_text("100\n101\n102\n")
+    Path("deny.txt").write_text("101\n")
+    Path("seen.csv").write_text("9999,102\n")
+    printed = rows("recommend m 9999 --allow allow.txt --deny deny.txt --seen seen.csv")
+    assert column(printed, "item") == ["100"]
+    assert len(rows("recommend m 7 -n 999")) < len(rows("recommend m 7 -n 999 --keep-seen")) == 300
+
+
+def test_a_basket_needs_no_user(rows):
+    (model := fastmf.ImplicitALS(rank=4).fit("train.csv")).save("clicks")
+    wanted = model.recommend_for(["100", "101"], n=4)["item"].to_pylist()
+    Path("deny.txt").write_text(wanted[0])
+    assert column(rows("recommend clicks --basket 100 101 -n 3 --deny deny.txt"), "item") == wanted[1:]
+
+
+def test_similar_compares_items_or_users(rows, model):
+    assert column(rows("similar m 100"), "neighbor") == model.similar_items(["100"])["neighbor"].to_pylist()
+    wanted = model.similar_users([100])["neighbor"].to_pylist()
+    assert column(rows("similar m 100 --users"), "neighbor", int) == wanted
+
+
+def test_export_writes_both_tables(run, model):
+    run("export m -o vectors")
+    assert [len(pq.read_table(f"vectors/{name}.parquet")) for name in ("users", "items")] == [
+        len(model.user_ids_),
+        len(model.item_ids_),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("recommend m ann", "'ann' is text, but the model's user ids are integers"),
+        ("recommend m 9999 --unknown error", "does not know the user 9999"),
+        ("recommend m 1 --ids test.csv", "not both"),
+        ("recommend m --basket", "--basket needs item ids"),
+        ("recommend m --basket 7 --unknown error", "does not know the item '7'"),
+        ("recommend m --seen test.csv --keep-seen", "contradict"),
+        ("similar m 7", "does not know the item '7'"),
+        ("predict test.csv m", "not a fastmf model"),
+        ("predict m absent.csv", "does not exist"),
+    ],
+)
+def test_a_mistake_is_one_line(error, model, line, message):
+    assert message in error(line)
