@@ -6,16 +6,18 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from fastmf.backends.base import SIDES
-from fastmf.backends.dense import Doubles, padded, slices
+from fastmf.backends.dense import Doubles, padded, padded_width, slices
 from fastmf.backends.equations import add_neighbors
 from fastmf.backends.top import Codes
+from fastmf.data.feature_encoding import FeatureEncoder
 from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.model import Job, Model
 from fastmf.models.model_file import checked
 from fastmf.models.posterior import N_LEVELS, Posterior, recenter
+from fastmf.models.side_features import stored_encoder
 from fastmf.models.training import Training, Units
 from fastmf.models.variational import Variational
-from fastmf.models.who_rated_what import WIDTH, features_of
+from fastmf.models.who_rated_what import GROUPS, WIDTH, features_of
 from fastmf.scoring.factors import ROLES
 
 
@@ -24,9 +26,9 @@ class BayesianALS(Model):
     """`ALS`'s model by variational Bayes, with nothing to tune.
 
     The noise and each dimension's prior are learned from the data, and so is a prior mean for each row,
-    from who rated what. `rank` is only an upper limit: dimensions are added while the data supports them
-    and dropped when it does not, and `rank_` says how many are left. `epochs=None` runs until the
-    predictions settle.
+    from who rated what and from any side features. `rank` is only an upper limit: dimensions are added
+    while the data supports them and dropped when it does not, and `rank_` says how many are left.
+    `epochs=None` runs until the predictions settle.
 
     >>> import fastmf
     >>> ratings = {"user": ["ann", "ann", "bo"], "item": [17, 42, 17], "rating": [5, 2, 4]}
@@ -36,6 +38,9 @@ class BayesianALS(Model):
     """
 
     rank: int = 64
+
+    def _check_takes_features(self) -> None:
+        pass
 
     def _begin(self, job: Job) -> Training:
         return Variational(job, self.rank)
@@ -55,12 +60,21 @@ class BayesianALS(Model):
     def _check_learned(self) -> None:
         super()._check_learned()
         learned, size = self._fitted.learned, self.rank_ + 1
-        shapes = {"levels": [N_LEVELS], "prior_variances": [size], "variances": [N_LEVELS, size]}
-        for role, side in zip(ROLES, self._factors.sides, strict=True):
-            for name, shape in (shapes | {"slopes": [WIDTH, size], "cold_slopes": [1, size], "ridges": [2, size]}).items():
-                checked(learned, f"{role}.{name}", np.float64, *shape)
-            checked(side.extras, "basis", np.float32, None, WIDTH)
-            checked(side.extras, "totals", np.float32, None, 1)
+        for side, own in enumerate(self._factors.sides):
+            encoder = stored_encoder(self._fitted, side) or FeatureEncoder([])
+            width = padded_width(WIDTH + encoder.width)
+            for name, shape in {
+                "levels": [N_LEVELS],
+                "prior_variances": [size],
+                "variances": [N_LEVELS, size],
+                "slopes": [width, size],
+                "cold_slopes": [1, size],
+                "basis_slopes": [width, WIDTH],
+                "ridges": [len(GROUPS) + len(encoder.groups), size],
+            }.items():
+                checked(learned, f"{ROLES[side]}.{name}", np.float64, *shape)
+            checked(own.extras, "basis", np.float32, None, WIDTH)
+            checked(own.extras, "totals", np.float32, None, 1)
 
     def _row_system(self, new: NewRows) -> RowSystem:
         side, rows, learned = new.side, new.rows, self._fitted.learned
@@ -73,10 +87,13 @@ class BayesianALS(Model):
         extras = {name: array[new.neighbors] for name, array in new.other.extras.items()}
         sums = add_neighbors(rows, padded(extras["basis"]), False, new.n_threads)
         features = features_of(sums, rows.counts, self._about(side, "typical_count"))
+        if "features" in new.own.extras:
+            features = padded(np.concatenate([features, new.features], axis=1))
         levels = add_neighbors(rows, other.blend(extras["totals"][:, 0]), True, new.n_threads)
         equations = own.equations(other, learned["noise"], levels, features, self._about(side, "slopes"))
-        totals = levels.sum(axis=1, keepdims=True)
-        return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, {"totals": totals}, centers)
+        basis = features @ self._about(side, "basis_slopes")
+        kept = {"totals": levels.sum(axis=1, keepdims=True), "basis": basis}
+        return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, kept, centers)
 
     @overload
     def predict(
@@ -86,7 +103,9 @@ class BayesianALS(Model):
     def predict(
         self, users: Any, items: Any = None, *, unknown: str = ..., return_std: Literal[True]
     ) -> tuple[Doubles, Doubles]: ...
-    def predict(self, users: Any, items: Any = None, *, unknown: str = "fallback", return_std: bool = False) -> Any:
+    def predict(
+        self, users: Any, items: Any = None, *, unknown: str = "fallback", return_std: bool = False
+    ) -> Any:
         """As for the other models. With `return_std`, also the standard deviation of a new rating about each
         prediction: the noise, and what is not known of the user and of the item."""
         pairs = self._locate_pairs(users, items, unknown)

@@ -1,117 +1,177 @@
 """A model's factors extended with new users and items, and updated for users whose rows have changed."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.progress import progress
-from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import slices
+from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.top import Codes
 from fastmf.data.ids import Ids
 from fastmf.data.matrix import Matrix, Rows, offsets_of
-from fastmf.models.folding import NewRows, SystemOf
+from fastmf.models.folding import NewRows, RowSystem, SystemOf
+from fastmf.models.side_features import SideFeatures, cold_slopes
+from fastmf.models.training import Fitted
 from fastmf.scoring.factors import ROLES, Factors, Side
 from fastmf.scoring.seen import Seen
 
 BATCH = 1 << 14  # rows per call of the solver, which bounds the memory of their equations
 
 
-def widened(side: Side, more: Ids, role: str) -> tuple[Side, Codes]:
-    """A copy with blank rows for the ids in `more` that it lacks, and the new place of each old row."""
-    fresh = np.flatnonzero(side.ids.locate(more, role) < 0)
-    ids = side.ids.union(more) if len(fresh) else side.ids
-    old = np.ones(len(ids), bool)
-    old[ids.locate(more, role)[fresh]] = False
-    places, cuts = np.flatnonzero(old).astype(np.int32), np.flatnonzero(~old) - np.arange(len(fresh))
+def with_blank_rows(side: Side, ids: Ids, fresh: Codes) -> Side:
+    """A copy for `ids`, which are the side's own but for those with the ascending codes `fresh`."""
+    cuts = fresh - np.arange(len(fresh))
 
-    def spread(array: NDArray[np.generic]) -> NDArray[np.generic]:
+    def spread(array: NDArray[Any]) -> NDArray[Any]:
         if len(cuts) > len(array) // 64:
             return np.insert(array, cuts, 0, axis=0)
         blank = np.zeros_like(array[:1])  # A few long copies are several times faster than a scatter.
         return np.concatenate([piece for part in np.split(array, cuts) for piece in (blank, part)][1:])
 
     arrays = [spread(array) for array in (side.vectors, side.biases, side.counts, side.known)]
-    return Side(ids, *arrays, {name: spread(array) for name, array in side.extras.items()}), places
+    return Side(ids, *arrays, {name: spread(array) for name, array in side.extras.items()})  # type: ignore[call-arg]
 
 
 class Extension:
-    """Old rows keep their values unless they are solved again; the model extended is never changed."""
+    """Old rows keep their values unless they are solved again.
 
-    def __init__(
-        self, factors: Factors, seen: Seen | None, matrix: Matrix, system_of: SystemOf, n_threads: int
-    ) -> None:
-        self.system_of, self.n_threads, self.origin = system_of, n_threads, matrix.origin
-        given, sides, places = (matrix.users, matrix.items), list(factors.sides), []
-        for side, own in enumerate(factors.sides):
-            found = own.ids.locate(given[side], ROLES[side])
-            places.append(np.arange(len(own.ids), dtype=np.int32))
-            if side == USERS or (found < 0).any() or not own.known[found].all():
-                sides[side], places[side] = widened(own, given[side], ROLES[side])
-        self.factors = replace(factors, sides=(sides[USERS], sides[ITEMS]))
-        self.seen = seen and seen.renumbered(*places, len(sides[USERS].ids))
-        users, items = (self.factors.locate(side, given[side]) for side in SIDES)
-        self.rows = matrix.by_user
-        self.codes = users, items
+    A side is copied before it is first written to, unless `in_place` says that nobody else holds it.
+    """
 
-    def run(self, forget: bool, verbose: bool | None) -> tuple[Factors, Seen | None]:
-        """Users, then new items, then those users again with the new items known."""
-        (users, items), rows = self.codes, self.rows
+    def __init__(self, fitted: Fitted, seen: Seen | None, n_threads: int, in_place: bool = False) -> None:
+        self.original, self.seen, self.n_threads = fitted, seen, n_threads
+        self.sides, self.writable = list(fitted.factors.sides), [in_place, in_place]
+
+    @property
+    def factors(self) -> Factors:
+        return replace(self.original.factors, sides=(self.sides[USERS], self.sides[ITEMS]))
+
+    @property
+    def fitted(self) -> Fitted:
+        return Fitted(self.factors, self.original.learned)
+
+    def make_room(self, side: int, ids: Ids) -> Codes:
+        """The rows of `ids`, blank for those that are new, on a side that may be written to."""
+        old = self.sides[side]
+        codes = old.ids.locate(ids, ROLES[side])
+        if (new := codes < 0).any():
+            both = old.ids.union(ids)
+            codes = both.locate(ids, ROLES[side])
+            self.sides[side] = with_blank_rows(old, both, codes[new])
+            if self.seen is not None:
+                places = [np.arange(len(own.ids), dtype=np.int32) for own in self.sides]
+                places[side] = np.delete(places[side], codes[new])
+                self.seen = self.seen.renumbered(places[USERS], places[ITEMS], len(self.sides[USERS].ids))
+        elif not self.writable[side]:
+            self.sides[side] = with_blank_rows(old, old.ids, codes[:0])
+        self.writable[side] = True
+        return codes
+
+    def add_features(self, side: int, features: SideFeatures) -> None:
+        """Rows without entries become what their features predict. The others keep them for a later solve."""
+        codes, own = self.make_room(side, features.ids), self.sides[side]
+        if "features" not in own.extras:
+            own.extras["features"] = np.zeros((len(own.ids), features.encoder.width), np.float32)
+        own.extras["features"][codes] = features.values
+        cold = np.flatnonzero(own.counts[codes] == 0)
+        own.known[codes[cold]] = True
+        for name, slopes in cold_slopes(self.original, side).items():
+            for run in slices(len(cold), BATCH):
+                rows, predicted = codes[cold[run]], slopes[0] + features.values[cold[run]] @ slopes[1:]
+                if name == "rows":
+                    own.vectors[rows], own.biases[rows] = predicted[:, :-1], predicted[:, -1]
+                else:
+                    own.extras[name][rows] = predicted
+
+    def add_entries(self, matrix: Matrix, system_of: SystemOf, forget: bool, verbose: bool | None) -> None:
+        """Solve users, then new items, then those users again with the new items known."""
+        rows, users = matrix.by_user, self.make_room(USERS, matrix.users)
+        items = self.sides[ITEMS].ids.locate(matrix.items, "item")
+        new_items = (items < 0) | (self.sides[ITEMS].counts[items] == 0)
+        if new_items.any():
+            items = self.make_room(ITEMS, matrix.items)
         owners = np.repeat(np.arange(len(rows)), rows.counts)
-        new_items = ~self.factors.items.known[items]
         # A known user who appears only with new items is there to describe those items.
         changed = np.zeros(len(rows), bool)
-        changed[owners[~new_items[rows.indices] | ~self.factors.users.known[users[owners]]]] = True
-        passes = [(USERS, rows, np.flatnonzero(changed))]
+        changed[owners[~new_items[rows.indices] | (self.sides[USERS].counts[users[owners]] == 0)]] = True
+        by_user = replace(rows, indices=items[rows.indices])
+
+        passes = [(USERS, by_user, users, np.flatnonzero(changed))]
         if new_items[rows.indices].any():
             by_item = rows.transposed(self.n_threads)
-            passes += [(ITEMS, by_item, np.flatnonzero(new_items & (by_item.counts > 0))), passes[0]]
-        before = self.factors.users
+            chosen = np.flatnonzero(new_items & (by_item.counts > 0))
+            passes += [(ITEMS, replace(by_item, indices=users[by_item.indices]), items, chosen), passes[0]]
+        if not forget and self.seen is None:
+            self.require_whole_rows(users[changed], rows.counts[changed])
+        # Stand-ins come from the users as they were, however often those are solved.
+        before = self.factors
         if len(passes) > 1:
-            before = replace(before, vectors=before.vectors.copy(), biases=before.biases.copy())
-        with progress("fold in", sum(len(chosen) for *_, chosen in passes), " rows", verbose) as advance:
-            for side, all_rows, chosen in passes:
-                vars(self.factors.sides[1 - side]).pop("gram", None) if len(passes) > 1 else None
-                for run in slices(len(chosen), BATCH):
-                    self.solve(side, all_rows.take(chosen[run]), self.codes[side][chosen[run]], None if forget else before)
-                    advance(run.stop - run.start)
-        return self.factors, self.seen and self.seen.extended(users[owners], items[rows.indices])
+            earlier = replace(
+                before.users, vectors=before.users.vectors.copy(), biases=before.users.biases.copy()
+            )
+            before = replace(before, sides=(earlier, before.items))
 
-    def solve(self, side: int, rows: Rows, codes: Codes, before: Side | None) -> None:
-        own, other = self.factors.sides[side], self.factors.sides[1 - side]
-        rows, shares = replace(rows, indices=self.codes[1 - side][rows.indices]), None
-        if side == USERS and before is not None and self.seen is not None:
-            rows, shares = self.completed(rows, codes, self.seen, before)
+        with progress("fold in", sum(len(chosen) for *_, chosen in passes), " rows", verbose) as advance:
+            for side, all_rows, codes, chosen in passes:
+                for run in slices(len(chosen), BATCH):
+                    part, shares = all_rows.take(chosen[run]), None
+                    if side == USERS and not forget and self.seen is not None:
+                        part, shares = completed(part, codes[chosen[run]], self.seen, before, matrix)
+                    new = self.new_rows(side, part, codes[chosen[run]], matrix.origin)
+                    system = system_of(new)
+                    self.store(
+                        new, system if shares is None else system.anchored(before.users, new.codes, shares)
+                    )
+                    advance(run.stop - run.start)
+                self.sides[side] = replace(self.sides[side])  # without what was cached of the old values
+        if self.seen is not None:
+            self.seen = self.seen.extended(users[owners], by_user.indices)
+
+    def require_whole_rows(self, users: Codes, counts: NDArray[np.int64]) -> None:
+        own = self.sides[USERS]
+        for at in np.flatnonzero(counts < own.counts[users])[:1]:
+            user, earlier = own.ids.take(users[[at]])[0].as_py(), own.counts[users[at]]
+            raise ValueError(
+                f"the user {user!r} had {earlier} entries and now has {counts[at]}, and this model does not "
+                "hold who saw what: give the user's whole history, or forget the rest with replace=True"
+            )
+
+    def new_rows(self, side: int, rows: Rows, codes: Codes, origin: float) -> NewRows:
         neighbors, columns = np.unique(rows.indices, return_inverse=True)
         local = replace(rows, indices=columns.astype(np.int32), n_columns=len(neighbors))
-        new = NewRows(side, local, neighbors, other, self.origin, self.n_threads)
-        system = self.system_of(new)
-        if shares is not None and before is not None and self.factors.bounds is not None:
-            system = system.anchored(before, codes, shares)
+        return NewRows(
+            side, local, self.sides[side], codes, self.sides[1 - side], neighbors, origin, self.n_threads
+        )
+
+    @staticmethod
+    def store(new: NewRows, system: RowSystem) -> None:
+        own, codes = new.own, new.codes
         own.vectors[codes], own.biases[codes] = system.solved(new)
-        own.counts[codes], own.known[codes] = rows.counts, True
+        own.counts[codes], own.known[codes] = new.rows.counts, True
         for name, array in system.extras.items():
             own.extras[name][codes] = array
 
-    def completed(
-        self, rows: Rows, users: Codes, seen: Seen, before: Side
-    ) -> tuple[Rows, NDArray[np.float64] | None]:
-        """The rows with stand-ins for the seen items that they leave out, and each user's share of those.
 
-        The model holds no values. A stand-in rating is the prediction, a stand-in count a typical one.
-        """
-        history = Seen.of_pairs(*seen.pairs(users), len(users))
-        missing = history.without(Seen(rows.offsets, rows.indices))
-        if len(missing.items) == 0:
-            return rows, None
-        if self.factors.bounds is None:
-            values = np.full(len(missing.items), np.median(self.rows.values))
-        else:
-            unclipped = replace(self.factors, sides=(before, self.factors.items), bounds=None)
-            values = unclipped.predict(np.repeat(users, missing.counts), missing.items, self.n_threads) - self.origin
-        ends = np.repeat(rows.offsets[1:], missing.counts)
-        weights = None if rows.weights is None else np.insert(rows.weights, ends, rows.weights.mean())
-        indices, values = np.insert(rows.indices, ends, missing.items), np.insert(rows.values, ends, values)
-        offsets = offsets_of(rows.counts + missing.counts)
-        return Rows(offsets, indices, values, weights, rows.n_columns), missing.counts / history.counts.clip(1)
+def completed(
+    rows: Rows, users: Codes, seen: Seen, before: Factors, given: Matrix
+) -> tuple[Rows, Doubles | None]:
+    """The rows with stand-ins for the seen items that they leave out; for ratings, also their shares.
+
+    The model holds no values. A stand-in rating is the prediction, a stand-in count a typical one.
+    """
+    history = Seen.of_pairs(*seen.pairs(users), len(users))
+    missing = history.without(Seen(rows.offsets, rows.indices)) if len(history.items) else history
+    if len(missing.items) == 0:
+        return rows, None
+    if before.bounds is None:
+        values, shares = np.full(len(missing.items), np.median(given.by_user.values)), None
+    else:
+        scores = replace(before, bounds=None).predict(np.repeat(users, missing.counts), missing.items, 1)
+        values, shares = scores - given.origin, missing.counts / history.counts.clip(1)
+    ends = np.repeat(rows.offsets[1:], missing.counts)
+    weights = None if rows.weights is None else np.insert(rows.weights, ends, rows.weights.mean())
+    indices, values = np.insert(rows.indices, ends, missing.items), np.insert(rows.values, ends, values)
+    return Rows(offsets_of(rows.counts + missing.counts), indices, values, weights, rows.n_columns), shares

@@ -14,11 +14,13 @@ from fastmf.data.reading import as_interactions
 from fastmf.models.extending import Extension
 from fastmf.models.fitted import FittedModel
 from fastmf.models.folding import NewRows, RowSystem
-from fastmf.models.training import Fitted
+from fastmf.models.side_features import SideFeatures
 from fastmf.scoring.ranking import as_batch
 
 if TYPE_CHECKING:
     import pyarrow as pa
+
+ANONYMOUS = np.array([-1], np.int32)
 
 
 class FoldableModel(FittedModel):
@@ -29,35 +31,52 @@ class FoldableModel(FittedModel):
     def _duplicates(self) -> str:
         return "sum" if self.IMPLICIT else "last"
 
-    def fold_in(self, rows: Any, *, replace: bool = False) -> Self:
-        """A new model that also knows the users and items of `rows`. This one stays as it is.
+    def fold_in(
+        self, rows: Any = None, *, user_features: Any = None, item_features: Any = None, replace: bool = False
+    ) -> Self:
+        """A new model that also knows the users and items given. This one stays as it is.
 
         New users and items are solved against the fitted factors, and so are known users with entries for
         known items. Give such a user's whole history: the model holds no values, so for a seen item that
         `rows` leaves out it must go by its own prediction. With `replace=True` that item no longer counts,
-        though it is still not recommended.
+        though it is still not recommended. Features need the columns that they had in the fit.
+
+        >>> import fastmf
+        >>> model = fastmf.ALS(rank=2).fit({"user": ["ann", "bo"], "item": [17, 42], "rating": [5, 2]})
+        >>> model.fold_in({"user": ["cy"], "item": [17], "rating": [4]}).user_ids_.tolist()
+        ['ann', 'bo', 'cy']
         """
-        factors = self._factors
-        matrix = as_interactions(rows, like=self).to_matrix(self._duplicates, self._threads)
+        extension = Extension(self._fitted, self._seen, self._threads)
+        if rows is None and user_features is None and item_features is None:
+            raise ValueError("there is nothing to fold in: give rows, user_features or item_features")
         with serial_blas():
-            extension = Extension(factors, self._seen, matrix, self._row_system, self._threads)
-            factors, seen = extension.run(replace, self.verbose)
+            for side, source in enumerate((user_features, item_features)):
+                if source is not None:
+                    extension.add_features(side, SideFeatures.for_model(source, side, self._fitted))
+            if rows is not None:
+                matrix = as_interactions(rows, like=self).to_matrix(self._duplicates, self._threads)
+                extension.add_entries(matrix, self._row_system, replace, self.verbose)
         model = copy(self)
-        model._adopt(Fitted(factors, self._fitted.learned), seen, self.history_)
+        model._adopt(extension.fitted, extension.seen, self.history_)
         return model
 
-    def _one_row(self, items: Codes, values: Any, weights: Any, also: Codes) -> NewRows:
-        """A user's entries for known items. The neighbours end with the items in `also`."""
-        kept = np.flatnonzero((items >= 0) & ((values > 0) | (not self.IMPLICIT)))
-        origin, neighbors = self.global_mean_, np.concatenate([items[kept], also])
+    def _one_row(
+        self, user: Codes, items: Codes, values: Any, weights: Any, also: Codes
+    ) -> tuple[NewRows, Any]:
+        """A user's entries for known items, and their values. The neighbours end with the items in `also`."""
+        factors, usable = self._factors, (items >= 0) & self._factors.items.known[items]
+        kept = np.flatnonzero(usable & (values > 0) if self.IMPLICIT else usable)
+        neighbors = np.concatenate([items[kept], also])
         rows = Rows(
             np.array([0, len(kept)], np.int64),
             np.arange(len(kept), dtype=np.int32),
-            (values[kept] - origin).astype(np.float32),
+            (values[kept] - factors.mean).astype(np.float32),
             None if weights is None else weights[kept],
             len(neighbors),
         )
-        return NewRows(USERS, rows, neighbors, self._factors.items, origin, 1)
+        return NewRows(USERS, rows, factors.users, user, factors.items, neighbors, factors.mean, 1), values[
+            kept
+        ]
 
     def recommend_for(
         self, items: Any, values: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None
@@ -73,17 +92,25 @@ class FoldableModel(FittedModel):
         codes = factors.locate(ITEMS, items)
         usual = 1.0 if factors.bounds is None else factors.bounds[1]
         values = np.full(len(codes), usual) if values is None else np.asarray(values, np.float64)
-        if values.shape != codes.shape or not np.isfinite(values).all() or (self.IMPLICIT and (values < 0).any()):
+        if (
+            values.shape != codes.shape
+            or not np.isfinite(values).all()
+            or (self.IMPLICIT and (values < 0).any())
+        ):
             raise ValueError("values must hold one finite number per item, and a count cannot be negative")
         if len(set(codes.tolist())) < len(codes):
             codes, last, places = np.unique(codes[::-1], return_index=True, return_inverse=True)
             values = np.bincount(places, values[::-1]) if self.IMPLICIT else values[::-1][last]
-        new = self._one_row(codes, values, None, codes[:0])
-        vector, bias = self._row_system(new).solved(new) if len(new.neighbors) else (ranker.stranger[None], [0])
+        new = self._one_row(ANONYMOUS, codes, values, None, codes[:0])[0]
+        vector, bias = (
+            self._row_system(new).solved(new) if len(new.neighbors) else (ranker.stranger[None], [0])
+        )
         basket = Exclusions(new.rows.offsets[:1], new.rows.offsets[1:], new.neighbors)
         hits = ranker.candidates(allow, deny).top(vector, check_integer("n", n, 1), basket, 1)
         scores = hits.scores + np.float64(factors.mean + float(bias[0]))
-        return pa.Table.from_batches([as_batch(item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)])
+        return pa.Table.from_batches(
+            [as_batch(item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)]
+        )
 
     def explain(self, user: Any, item: Any, rows: Any, n: int = 10) -> "pa.Table":
         """Which of a user's items add most to their score for `item`: a table of item, value, contribution.
@@ -99,10 +126,12 @@ class FoldableModel(FittedModel):
         if len(matrix.by_user.indices) == 0:
             raise ValueError(f"rows has no entry of the user {user!r}")
         items = self._factors.locate(ITEMS, matrix.items.take(matrix.by_user.indices))
-        new = self._one_row(items, matrix.by_user.values + np.float64(matrix.origin), matrix.by_user.weights, target)
+        values, own = matrix.by_user.values + np.float64(matrix.origin), self._factors.locate(USERS, [user])
+        new, values = self._one_row(own, items, values, matrix.by_user.weights, target)
         nonnegative = self._fitted.learned.get("nonnegative", False)
         shares = self._row_system(new).contributions(new, len(new.neighbors) - 1, nonnegative)
         order = np.argsort(-shares, kind="stable")[: check_integer("n", n, 1)]
-        values = (matrix.by_user.values[items >= 0] + np.float64(matrix.origin))[order]
-        batch = as_batch(item=self.item_index.take(new.neighbors[order]), value=values, contribution=shares[order])
+        batch = as_batch(
+            item=self.item_index.take(new.neighbors[order]), value=values[order], contribution=shares[order]
+        )
         return pa.Table.from_batches([batch])

@@ -17,14 +17,23 @@ from fastmf.scoring.factors import Side
 
 @dataclass(frozen=True, eq=False)
 class NewRows:
-    """Rows of one side to solve. Their column c is the `other` side's row neighbors[c]."""
+    """Rows of one side to solve: the `own` side's rows `codes`, with -1 for an anonymous one.
+
+    Their column c is the `other` side's row neighbors[c].
+    """
 
     side: int
     rows: Rows
-    neighbors: Codes
+    own: Side
+    codes: Codes
     other: Side
+    neighbors: Codes
     origin: float
     n_threads: int
+
+    @property
+    def features(self) -> Floats:
+        return self.own.extras["features"][self.codes] * (self.codes >= 0)[:, None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,12 +56,16 @@ class RowSystem:
             recenter(now, *self.centers, undo=True)
         diagonal, pull = self.equations.written_out(len(codes))
         pull += shares[:, None] * (diagonal * now.joined() - pull)
-        return replace(self, equations=replace(self.equations, pull=(pull, np.eye(pull.shape[1], dtype=np.float32))))
+        return replace(
+            self, equations=replace(self.equations, pull=(pull, np.eye(pull.shape[1], dtype=np.float32)))
+        )
 
     def solution(self, new: NewRows) -> Embedding:
         """The exact solution, in training units."""
         n_rows, equations = len(new.rows), self.equations
-        own = Embedding(zeros(n_rows, self.fixed.vectors.shape[1]), None if self.fixed.biases is None else zeros(n_rows))
+        own = Embedding(
+            zeros(n_rows, self.fixed.vectors.shape[1]), None if self.fixed.biases is None else zeros(n_rows)
+        )
         exact = replace(equations, solver=CHOLESKY) if equations.solver is CG else equations
         solve_rows(new.rows, exact, own, self.fixed, None, new.n_threads)
         return own
@@ -69,7 +82,9 @@ class RowSystem:
 
         The row is x = A⁻¹(pull + Σⱼ tⱼ vⱼ), so entry j adds tⱼ vⱼᵀA⁻¹v to the score x·v.
         """
-        design = Embedding(self.fixed.vectors, None if self.fixed.biases is None else zeros(len(new.neighbors)) + 1)
+        design = Embedding(
+            self.fixed.vectors, None if self.fixed.biases is None else zeros(len(new.neighbors)) + 1
+        )
         everyone = design.joined().astype(np.float64)
         weights, targets = self.equations.entry_terms(new.rows, self.fixed.biases)
         neighbors = everyone[new.rows.indices]

@@ -9,6 +9,7 @@ from fastmf.models.implicit_search import search_objective
 from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.model import Job
 from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver
+from fastmf.models.side_features import cold_slopes
 from fastmf.models.training import Training, Units
 
 
@@ -42,6 +43,10 @@ class ImplicitALS(Penalized):
         check_choice("confidence", self.confidence, ("auto", *CONFIDENCES))
         check_choice("solver", self.solver, SOLVERS)
 
+    def _check_takes_features(self) -> None:
+        if self.nonnegative:
+            raise ValueError("features cannot go with nonnegative=True: what they predict may be negative")
+
     @property
     def alpha_(self) -> float:
         return float(self._fitted.learned["alpha"])
@@ -63,6 +68,9 @@ class ImplicitALS(Penalized):
 
     def _row_system(self, new: NewRows) -> RowSystem:
         objective = self._learned_as(Objective)
-        equations = objective.equations(new.other.gram, diagonal_only=False)
+        equations = objective.against(new.other)
+        if "features" in new.own.extras:
+            slopes = cold_slopes(self._fitted, new.side)["rows"][1:, :-1]
+            equations = replace(equations, pull=objective.pull(new.features, slopes) if len(slopes) else None)
         fixed = Units().entering(new.other, new.neighbors, biased=False)
         return RowSystem(replace(equations, solver=row_solver(True, objective.nonnegative)), fixed, Units())

@@ -2,18 +2,25 @@
 
 from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Doubles, padded, padded_width
+from fastmf.backends.dense import Doubles, Floats, padded, padded_width
 from fastmf.backends.equations import Equations, with_bias
+from fastmf.models.implicit_prior import PriorMean
 from fastmf.models.model import Job
 from fastmf.models.penalized import row_solver, starting_spread
 from fastmf.models.rotation import balanced_basis
 from fastmf.models.training import Training
+from fastmf.scoring.factors import Side
 
 CONFIDENCES = ("binary", "log", "linear")
+# Of a row's penalty, the share that pulls it to its features' prediction. With all of it, a dimension that
+# lay wholly within the features would escape the penalty, and even noise would grow such dimensions.
+SHARE = 0.5
+_EQUATIONS: "WeakKeyDictionary[Side, dict[Objective, Equations]]" = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
@@ -30,10 +37,23 @@ class Objective:
         coupling = None if diagonal_only else padded(gram - np.diag(gram.diagonal()), width, width)
         return Equations(with_bias(diagonal, 0), self.confidence, gain=self.alpha, coupling=coupling)
 
+    def against(self, other: Side) -> Equations:
+        """The equations of new rows. Rows known only by their features take no part, as in the fit."""
+        cache = _EQUATIONS.setdefault(other, {})
+        if self not in cache:
+            cold = other.vectors[other.known & (other.counts == 0)].astype(np.float64)
+            cache[self] = self.equations(other.gram - cold.T @ cold, diagonal_only=False)
+        return cache[self]
+
+    def pull(self, features: Floats, slopes: Any) -> tuple[Floats, Floats]:
+        """(1 − s)‖x‖² + s‖x − mean‖² = ‖x‖² − 2 s mean·x + ..., with mean = features @ slopes."""
+        return features, with_bias(SHARE * self.regularization * slopes, 0)
+
 
 class ImplicitAlternation(Training):
     RATINGS = False
     TOLERANCE = 1e-4
+    STATE = (*Training.STATE, "priors")
 
     def __init__(self, job: Job, rank: int, objective: Objective, exact: bool) -> None:
         super().__init__(job.backend, rank, False, job.seed, starting_spread(rank, objective.nonnegative))
@@ -42,6 +62,19 @@ class ImplicitAlternation(Training):
             self.warm_start(job.init.factors, objective.nonnegative)
         else:
             self.sides[ITEMS].vectors[:] = 0
+        self.priors = {
+            side: PriorMean(given, side, job.backend, rank)
+            for side, given in enumerate(job.features)
+            if given
+        }
+        if self.warm:
+            for side, prior in self.priors.items():
+                prior.start_from(self.sides[side])
+
+    def transform(self, side: int, matrix: Doubles) -> None:
+        super().transform(side, matrix)
+        if side in self.priors:
+            self.priors[side].transform(matrix)
 
     def solve(self, side: int, balance: bool = False, revive: bool = False) -> tuple[float, Doubles]:
         """Half an epoch. Returns the rows' objective and the other side's Gram matrix."""
@@ -60,7 +93,15 @@ class ImplicitAlternation(Training):
                 self.transform(s, bases[s])
         equations = self.objective.equations(gram, diagonal_only=not nonnegative)
         solver = row_solver(self.exact, nonnegative, overshoot=side == ITEMS and bool(self.losses))
-        total = self.backend.solve(side, replace(equations, solver=solver), self.sides[side], self.sides[1 - side])
+        prior, pull = self.priors.get(side), None
+        if prior is not None:
+            if self.losses:
+                prior.learn()
+            pull = self.objective.pull(prior.regression.features, prior.regression.slopes)
+        equations = replace(equations, solver=solver, pull=pull)
+        total = self.backend.solve(side, equations, self.sides[side], self.sides[1 - side])
+        if prior is not None:
+            prior.observe(self.sides[side])
         return total, gram
 
     def epoch(self, revive: bool = False) -> float:
@@ -68,7 +109,12 @@ class ImplicitAlternation(Training):
             self.solve(USERS)  # New users first learn from the items carried over.
         self.solve(ITEMS, balance=bool(self.losses), revive=revive)
         total, item_gram = self.solve(USERS)
-        return total + self.objective.regularization * float(item_gram.trace())
+        # The users' objective holds ‖U‖² − 2 U·means already.
+        priors = sum(prior.penalty(side == ITEMS) for side, prior in self.priors.items())
+        return total + self.objective.regularization * (float(item_gram.trace()) + SHARE * priors)
 
     def learned(self) -> dict[str, Any]:
-        return super().learned() | vars(self.objective)
+        learned = super().learned() | vars(self.objective)
+        for side, prior in self.priors.items():
+            learned |= prior.features.learned(side, rows=prior.cold_rows(self.sides[side]))
+        return learned

@@ -65,7 +65,9 @@ class FeatureRegression:
             ridge = self.ridges[index]
             strengths, directions = np.linalg.eigh(curvature[group, group])
             evidence = strengths.clip(0)[:, None] * mass
-            step = directions @ (directions.T @ (gradient[group] - ridge * self.slopes[group]) / (evidence + ridge))
+            step = directions @ (
+                directions.T @ (gradient[group] - ridge * self.slopes[group]) / (evidence + ridge)
+            )
             self.slopes[group] += step
             gradient -= curvature[:, group] @ step * mass
             if index:
@@ -74,18 +76,21 @@ class FeatureRegression:
                 self.ridges[index] = (determined + 1) / (size + 1 / FIRST_RIDGE)
         # Long steps magnify the rows' own solving errors. When steps begin to swing, shorten them for good.
         step = self.slopes - before
-        if (self.gram @ step * self.last_step).sum() < -0.5 * (self.gram @ self.last_step * self.last_step).sum():
+        if (self.gram @ step * self.last_step).sum() < -0.5 * (
+            self.gram @ self.last_step * self.last_step
+        ).sum():
             self.caution = min(2 * self.caution, 1)
         self.last_step = step
 
-    def start_from(self, products: Doubles, ridges: Doubles) -> None:
+    def start_from(self, products: Doubles) -> None:
         """The slopes that rows fitted earlier have settled on, given their `products`."""
-        self.ridges = ridges.copy()
-        penalties = np.zeros_like(self.slopes)
-        for group, ridge in zip(self.groups, ridges, strict=True):
+        penalties = np.ones_like(self.slopes)  # Padding belongs to no group.
+        for group, ridge in zip(self.groups, self.ridges, strict=True):
             penalties[group] = ridge
         for coordinate, penalty in enumerate(penalties.T):
-            self.slopes[:, coordinate] = np.linalg.solve(self.gram + np.diag(penalty), products[:, coordinate])
+            self.slopes[:, coordinate] = np.linalg.solve(
+                self.gram + np.diag(penalty), products[:, coordinate]
+            )
 
     def transform(self, matrix: Doubles, variances: Doubles) -> None:
         """Follow x ← x @ matrix."""
@@ -98,8 +103,14 @@ class FeatureRegression:
         self.last_step = np.zeros_like(self.slopes)
         self.ridges = np.insert(self.ridges, places, self.ridges[:, [places[0] - 1]], axis=1)
 
-    def cold_slopes(self, first: int) -> Doubles:
+    def cold_slopes(self, first: int, level_weights: Doubles | None = None) -> Doubles:
         """Slopes for a row that has only the features from `first` on: they also stand in for the others."""
-        given = self.gram[first:, first:]
+        gram = self.gram
+        if level_weights is not None:
+            average = level_weights @ self.level_sizes / self.level_sizes.sum()
+            gram = np.tensordot(level_weights / average, self.level_grams, 1)
+        given = gram[first:, first:]
         ridge = np.diag(np.r_[1e-9, np.full(len(given) - 1, 10.0)])
-        return self.slopes[first:] + np.linalg.solve(given + ridge, self.gram[first:, :first] @ self.slopes[:first])
+        return self.slopes[first:] + np.linalg.solve(
+            given + ridge, gram[first:, :first] @ self.slopes[:first]
+        )

@@ -11,6 +11,7 @@ from fastmf.backends.dense import Floats, cross, multiply, random_vectors, zeros
 
 WIDTH = 32
 LOG_COUNT, CONSTANT = 30, 31  # They replace the last directions, which a subspace iteration finds worst.
+GROUPS = [slice(LOG_COUNT, WIDTH), slice(LOG_COUNT)]  # of features that share a ridge
 PASSES = 6
 
 
