@@ -51,7 +51,9 @@ def read_nist(path):
     certified = [line.split() for line in lines[30:60] if re.match(r"\s*B\d+\s", line)]
     powers = [int(row[0][1:]) for row in certified]
     data = np.loadtxt(lines[60:])
-    design = data[:, 1:] ** powers if data.shape[1] == 2 else np.c_[np.ones(len(data)), data[:, 1:]]
+    design = np.c_[np.ones(len(data)), data[:, 1:]]
+    if data.shape[1] == 2:  # Python's power is correctly rounded here; some NumPy versions' is not.
+        design = np.array([[x**power for power in powers] for x in data[:, 1].tolist()])
     return design, data[:, 0], *np.array([row[1:] for row in certified], dtype=float).T
 
 

@@ -17,7 +17,7 @@ def chosen(header, **given):
         ("id,user,film,grade", "user,film,grade"),
         ("user,item,timestamp", "user,item,timestamp"),
         ("user_name,user_id,item,item_id,stars", "user_id,item_id,stars"),
-        ("user,item,rating,weight", "user,item,rating"),
+        ("user,item,rating,weight", "user,item,rating,weight"),
         ("user,item,rating,sample_weight", "user,item,rating,sample_weight"),
         ("userID,artistID,weight", "userID,artistID,weight"),
         ("User-ID,ISBN,Book-Rating", "User-ID,ISBN,Book-Rating"),

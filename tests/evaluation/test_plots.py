@@ -36,7 +36,8 @@ def test_the_learning_curve_is_the_history(model, ax):
 def test_the_strengths_are_singular_values(model, ax):
     products = (model.user_factors_ @ model.item_factors_.T)[np.unique(TRAIN.user_codes)]
     heights = [bar.get_height() for bar in plots.dimension_strengths(model, ax=ax).patches]
-    assert heights == pytest.approx(np.linalg.svdvals(products)[:4] / products.size**0.5, abs=1e-5)
+    strengths = np.linalg.svd(products, compute_uv=False)
+    assert heights == pytest.approx(strengths[:4] / products.size**0.5, abs=1e-5)
 
 
 def test_each_bar_is_the_error_of_its_users(model, ax):

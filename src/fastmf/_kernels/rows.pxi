@@ -140,6 +140,8 @@ cdef inline vec group_products(const float* x, const float** group, Py_ssize_t w
     cdef vec part = vload(x)
     cdef Py_ssize_t c
     cdef int i
+    if width == 0:  # biases only
+        return vsplat(0)
     for i in range(GROUP):
         sums[i] = vmul(part, vload(group[i]))
     for c from LANES <= c < width by LANES:
@@ -166,10 +168,11 @@ cdef inline void add_group(float* out, const float* gains, const float** group,
 
 
 cdef inline float sweep(const Problem* p, const Workspace* w, const float* x, float* out, Py_ssize_t count,
-                        Py_ssize_t width, bint targeted, bint gradient) noexcept nogil:
+                        Py_ssize_t width, bint targeted, bint gradient, bint backward) noexcept nogil:
     """Return Σⱼ (wⱼeⱼ² + 2 base eⱼ); with `gradient`, out += Σⱼ (wⱼeⱼ + base)(vⱼ, 1).
 
     Unless `targeted`, tⱼ = base = 0, which gives the data's share of xᵀAx and of −Ax.
+    Sweeps take turns to go `backward`, so that each begins with what the last has left in cache.
     """
     cdef const float** neighbors = w.neighbors
     cdef const float* targets = w.targets
@@ -179,12 +182,14 @@ cdef inline float sweep(const Problem* p, const Workspace* w, const float* x, fl
     cdef vec base = vsplat(targeted and p.reading != RATINGS), bias = vsplat(-x[width])
     cdef vec error, gain, gain_total = vsplat(0), loss = vsplat(0)
     cdef bint cold = targeted or count * width > 8192
-    cdef Py_ssize_t j
+    cdef Py_ssize_t j, done, coming, last = round_up(count, GROUP) - GROUP
     cdef int i
-    for j from 0 <= j < count by GROUP:
+    for done from 0 <= done < count by GROUP:
+        j = last - done if backward else done
+        coming = max(j - AHEAD, 0) if backward else j + AHEAD
         if cold:
             for i in range(GROUP):
-                prefetch_row(neighbors[j + AHEAD + i], width)
+                prefetch_row(neighbors[coming + i], width)
         for i in range(GROUP):
             group[i] = neighbors[j + i]
         error = vsub(vadd(vload_group(targets + j), bias) if targeted else bias,
@@ -252,11 +257,11 @@ cdef inline float conjugate_gradients(const Problem* p, const Workspace* w, Py_s
         negated_penalty(p, w, w.direction, w.image, width)
         curvature = -dot(w.direction, w.image, length)
         if step < p.steps:
-            curvature += sweep(p, w, w.direction, w.image, count, width, False, True)
+            curvature += sweep(p, w, w.direction, w.image, count, width, False, True, step % 2)
         else:  # Nobody will read the last residual.
-            curvature += sweep(p, w, w.direction, w.image, count, width, False, False)
+            curvature += sweep(p, w, w.direction, w.image, count, width, False, False, step % 2)
         # Along a direction that the data does not see, a step would only magnify rounding.
-        if not curvature > 1e-6 * remaining:
+        if not curvature > (0.1 if p.method == CHOLESKY else 1e-6) * remaining:
             break
         alpha = remaining / curvature
         add_scaled(w.x, w.x, alpha, w.direction, length)
@@ -289,7 +294,8 @@ cdef inline float solve_row(const Problem* p, const Workspace* w, Py_ssize_t row
         add_row_of(w.image, p.pull, row, p.span)
         objective -= 2 * dot(w.x, w.image, length)
         add_scaled(w.residual, w.residual, 1, w.image, length)
-    objective += sweep(p, w, w.x, w.residual, count, width, True, True) - count * (p.reading != RATINGS)
+    objective += sweep(p, w, w.x, w.residual, count, width, True, True, False)
+    objective -= count * (p.reading != RATINGS)
 
     if p.method == DIAGONAL:
         for c from 0 <= c < length by LANES:
@@ -323,6 +329,8 @@ cdef float solve_any_row(const Problem* p, const Workspace* w, Py_ssize_t row, f
         return solve_row(p, w, row, vector, bias, 32)
     if p.width == 64:
         return solve_row(p, w, row, vector, bias, 64)
+    if p.width == 128:
+        return solve_row(p, w, row, vector, bias, 128)
     return solve_row(p, w, row, vector, bias, p.width)
 
 

@@ -3,7 +3,7 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -31,16 +31,18 @@ def _blas() -> Any:
 
 _lock = threading.Lock()
 _holders = 0
-_limit = ExitStack()
+_limit: Any = None
 
 
 @contextmanager
 def serial_blas() -> Iterator[None]:
     """Hold NumPy's BLAS to one thread. The limit is process-wide, so the last holder lifts it."""
-    global _holders
+    global _holders, _limit
     with _lock:
         if _holders == 0:
-            _limit.enter_context(_blas().limit(limits=1))
+            _limit = _blas().limit(limits=1)
+            with _blas().limit():  # Leaving a block lets another thread change the limit, as the last may.
+                pass
         _holders += 1
     try:
         yield
@@ -48,4 +50,5 @@ def serial_blas() -> Iterator[None]:
         with _lock:
             _holders -= 1
             if _holders == 0:
-                _limit.close()
+                with _limit:  # Leaving it restores the earlier limit.
+                    pass

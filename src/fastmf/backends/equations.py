@@ -76,14 +76,18 @@ class Equations:
     def written_out(self, n_rows: int) -> tuple[Floats, Floats]:
         """Each row's whole diagonal, and its pull."""
         blank = zeros(n_rows, len(self.diagonal))
-        extra, pull = (blank if pair is None else pair[0] @ pair[1] for pair in (self.extra_diagonal, self.pull))
+        extra, pull = (
+            blank if pair is None else pair[0] @ pair[1] for pair in (self.extra_diagonal, self.pull)
+        )
         return self.diagonal + extra, pull
 
     def entry_terms(self, rows: Rows, fixed_biases: Floats | None) -> tuple[Doubles, Doubles]:
         """What each entry multiplies vⱼvⱼᵀ by in the normal matrix, and vⱼ by on the right-hand side."""
         values, weights = rows.values.astype(np.float64), 1.0 if rows.weights is None else rows.weights
         if self.reading == "ratings":
-            targets = (values - self.center) * self.gain - (0 if fixed_biases is None else fixed_biases[rows.indices])
+            targets = (values - self.center) * self.gain - (
+                0 if fixed_biases is None else fixed_biases[rows.indices]
+            )
             return np.ones_like(values) * weights, targets * weights
         f = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}[self.reading]
         emphasis = self.gain * f(values) * weights
@@ -117,7 +121,7 @@ def solve_rows(
     `moments`, a typical neighbour's (vⱼ, 1)², preconditions `CG`; the other solvers need none.
     """
     width, solver = own.vectors.shape[1], equations.solver
-    entry_work, row_work = 24 * width, 100 * width
+    entry_work, row_work = 24 * (width + 8), 100 * (width + 8)
     if solver.method != CG.method:
         entry_work, row_work = entry_work + width**2 // 2, width**3 // 2 + 50 * width**2
     objectives = np.empty(len(rows), np.float32)

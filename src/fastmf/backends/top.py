@@ -66,7 +66,9 @@ class Candidates:
 
     def batch_size(self, n: int, n_threads: int) -> int:
         """Queries per call that bound its memory and its time."""
-        affordable = min(2**21 // max(1, min(n, self.count)), 4 * STEP_WORK * n_threads // (self._panels.size + 1))
+        affordable = min(
+            2**21 // max(1, min(n, self.count)), 4 * STEP_WORK * n_threads // (self._panels.size + 1)
+        )
         return max(affordable, 8 * n_threads)
 
     def top(self, queries: Floats, n: int, excluded: Exclusions, n_threads: int) -> Hits:

@@ -20,8 +20,8 @@ def _id_names(nouns: str) -> list[str]:
     return [noun + end for noun in nouns.split() for end in ("id", "", "s", "idx", "index", "key", "name")]
 
 
-# In order of preference, in lower case and without punctuation. A bare "weight" may be a product's
-# kilograms or, in Last.fm's files, the play count; it is the value if nothing else can be.
+# In order of preference, in lower case and without punctuation. A bare "weight" is the weight beside a value
+# column; alone it is the value, as Last.fm's play counts are.
 USUAL_NAMES = {
     "user": [*_id_names(_USERS), "uid", "sessionid"],
     "item": [*_id_names(_ITEMS), "iid", "asin", "isbn", "sku", "stockcode"],
@@ -88,7 +88,8 @@ def choose_columns(
     keys = [_key(name) for name in names]
     free = {at: key for at, key in enumerate(keys) if at not in chosen.values()}
     for role in wanted:
-        usual = next((name for name in USUAL_NAMES[role] if name in free.values()), None)
+        candidates = USUAL_NAMES[role] + ["weight", "weights"] * (role == "weight" and "value" in chosen)
+        usual = next((name for name in candidates if name in free.values()), None)
         if role not in chosen and usual:
             at, *others = (at for at, key in free.items() if key == usual)
             if others:

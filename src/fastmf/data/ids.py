@@ -20,7 +20,7 @@ MAX_IDS = 2**31 - 1
 
 def id_array(ids: Any, role: str) -> "pa.Array":
     """What a user passed as ids, as an Arrow array of int64, uint64 or text. One id is a list of one."""
-    return to_arrow(ids._sorted if isinstance(ids, Ids) else normalized(ids, role))
+    return to_arrow(ids.sorted if isinstance(ids, Ids) else normalized(ids, role))
 
 
 def threads_for(n_entries: int, n_threads: int | None = None) -> int:
@@ -32,7 +32,7 @@ class Ids:
     """Distinct ids in ascending order (text by its bytes). An id's code is its position."""
 
     def __init__(self, ascending: IdArray) -> None:
-        self._sorted = ascending
+        self.sorted = ascending
         self.kind = kind_of(ascending)
 
     @classmethod
@@ -40,7 +40,7 @@ class Ids:
         return cls(np.arange(n, dtype=np.int64))
 
     def __len__(self) -> int:
-        return len(self._sorted)
+        return len(self.sorted)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Ids) or self.kind != other.kind:
@@ -53,7 +53,7 @@ class Ids:
         return f"<{len(self):,} {self.kind} ids>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Ids, (self._sorted,)
+        return Ids, (self.sorted,)
 
     def to_numpy(self) -> NDArray[Any]:
         """Read-only: integers, or `str` objects."""
@@ -61,30 +61,30 @@ class Ids:
 
     @cached_property
     def _numpy(self) -> NDArray[Any]:
-        ids = self._sorted
+        ids = self.sorted
         array = np.array(to_arrow(ids).to_pylist(), object) if isinstance(ids, Text) else ids.view()
         array.flags.writeable = False
         return array
 
     def take(self, codes: Any) -> "pa.Array":
         codes = np.asarray(codes) if len(codes) else np.empty(0, np.int32)
-        if isinstance(self._sorted, Text):
-            return to_arrow(self._sorted).take(to_arrow(codes))
+        if isinstance(self.sorted, Text):
+            return self.sorted.take(codes)
         if codes.min(initial=0) < 0:
             raise IndexError(f"no id has the code {codes.min()}")
-        return to_arrow(self._sorted[codes])
+        return to_arrow(self.sorted[codes])
 
     def subset(self, codes: NDArray[np.integer]) -> "Ids":
         """The ids with these ascending codes."""
-        if isinstance(self._sorted, Text):
+        if isinstance(self.sorted, Text):
             return Ids(Text.from_arrow(self.take(codes)))
-        return Ids(normalized(self._sorted[codes], ""))
+        return Ids(normalized(self.sorted[codes], ""))
 
     def union(self, other: "Ids") -> "Ids":
         if len(self) == 0 or (self.locate(other, "new") < 0).any():
             encoder = Encoder()
-            encoder.add(self._sorted)
-            encoder.add(other._sorted)
+            encoder.add(self.sorted)
+            encoder.add(other.sorted)
             both = encoder.finish()[0]
             if len(self) and both.kind != self.kind:
                 raise ValueError("the ids do not fit in 64 bits together: give them as text")
@@ -97,11 +97,11 @@ class Ids:
             return np.array([self._search(ids[0])], np.int32)
         if ids is self:
             return np.arange(len(self), dtype=np.int32)
-        asked = ids._sorted if isinstance(ids, Ids) else normalized(ids, role)
+        asked = ids.sorted if isinstance(ids, Ids) else normalized(ids, role)
         if len(asked) == 0 or len(self) == 0:
             return np.full(len(asked), -1, np.int32)
         if kind_of(asked) != self.kind:
-            example, own = to_arrow(asked)[0].as_py(), to_arrow(self._sorted)[0].as_py()
+            example, own = to_arrow(asked)[0].as_py(), to_arrow(self.sorted)[0].as_py()
             raise TypeError(
                 f"the {role} ids given are {kind_of(asked)} (such as {example!r}), "
                 f"but the known ones are {self.kind} (such as {own!r})"
@@ -116,26 +116,26 @@ class Ids:
         return codes
 
     def _search(self, one: Any) -> int:
-        if isinstance(self._sorted, Text):
-            offsets, data, wanted = self._sorted.offsets.data, self._sorted.data.data, one.encode()
+        if isinstance(self.sorted, Text):
+            offsets, data, wanted = self.sorted.offsets.data, self.sorted.data.data, one.encode()
 
             def text(code: int) -> bytes:
                 return data[offsets[code] : offsets[code + 1]].tobytes()
 
             code = bisect_left(range(len(self)), wanted, key=text)
             return code if code < len(self) and text(code) == wanted else -1
-        integers = self._sorted.data
+        integers = self.sorted.data
         code = bisect_left(integers, one)
         return code if code < len(integers) and integers[code] == one else -1
 
     @cached_property
     def _numbering(self) -> Numbering:
         numbering = Numbering()
-        numbering.add(*kernel_form(self._sorted), np.empty(len(self), np.int32))
+        numbering.add(*kernel_form(self.sorted), np.empty(len(self), np.int32))
         return numbering
 
     def to_tensors(self) -> dict[str, NDArray[Any]]:
-        if isinstance(ids := self._sorted, Text):
+        if isinstance(ids := self.sorted, Text):
             return {"offsets": ids.offsets, "bytes": ids.data[: ids.offsets[-1]]}
         return {"integers": ids}
 

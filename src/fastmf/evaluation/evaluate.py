@@ -27,8 +27,9 @@ def popularity(factors: Factors) -> Factors:
 
 
 def biases_only(factors: Factors) -> Factors:
-    """Predicts from the mean and the model's biases, without its vectors."""
-    return _without_vectors(factors, factors.users.biases, factors.items.biases, mean=factors.average)
+    """Predicts from the mean and from biases that were fitted without any vectors."""
+    biases = (side.extras["baseline"][:, 0] for side in factors.sides)
+    return _without_vectors(factors, *biases, mean=factors.average)
 
 
 def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) -> list[tuple[str, int]]:
@@ -67,7 +68,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Measures of `model` on held-out `data`, each also for a baseline under "baseline_" and its name.
 
-    Rating models get "rmse" and "mae", beside its biases alone. All get "precision@k", "recall@k",
+    Rating models get "rmse" and "mae", beside a model of biases only. All get "precision@k", "recall@k",
     "ndcg@k", "map@k", "hit_rate@k" and "coverage@k", beside popularity; these rank all of a user's unseen
     items, and every held-out item is relevant. `metrics` names the ones to compute, such as ["rmse"] or
     ["ndcg@20"]. By default the ranking is left out when a rating model has nothing to rank: when it was saved
@@ -92,5 +93,8 @@ def evaluate(
     results = measure(factors, holdout, rating + ranking)
     for simple, its_metrics in ((biases_only, rating), (popularity, ranking)):
         if baseline and its_metrics:
-            results |= {f"baseline_{name}": value for name, value in measure(simple(factors), holdout, its_metrics).items()}
+            results |= {
+                f"baseline_{name}": value
+                for name, value in measure(simple(factors), holdout, its_metrics).items()
+            }
     return results

@@ -28,7 +28,9 @@ class Alternation(Training):
     def solve(self, side: int) -> float:
         backend = self.backend
         equations = self.objective.equations(self.rank, self.units, backend.origin, backend.totals[side])
-        solver = row_solver(self.exact, self.objective.nonnegative, overshoot=side == ITEMS and bool(self.losses))
+        solver = row_solver(
+            self.exact, self.objective.nonnegative, overshoot=side == ITEMS and bool(self.losses)
+        )
         return backend.solve(side, replace(equations, solver=solver), self.sides[side], self.sides[1 - side])
 
     def balance(self, floor: float = 0) -> None:
@@ -61,7 +63,9 @@ def noise_level(backend: Backend, per_entry: bool) -> float:
     return float(sum((weight * summary.mean_weight) ** 0.5 for weight in busy))
 
 
-def search_regularization(job: Job, model: PenalizedRatings, objective: Objective) -> tuple[Objective, Alternation | None]:
+def search_regularization(
+    job: Job, model: PenalizedRatings, objective: Objective
+) -> tuple[Objective, Alternation | None]:
     """The objective with the λ that predicts held-out entries best and, if that saw all users, its training."""
     backend, count = job.backend, job.backend.summary.count
     level = noise_level(backend, objective.per_entry) * Units.of(backend, model.biases).scale

@@ -176,7 +176,9 @@ class FittedModel(Estimator):
         if ids is None:
             return np.arange(len(index), dtype=np.int32), index.sorted
         asked = normalized(ids, ROLES[side])
-        return self._factors.locate(side, ids if type(ids) is list and len(ids) == 1 else asked, unknown), asked
+        return self._factors.locate(
+            side, ids if type(ids) is list and len(ids) == 1 else asked, unknown
+        ), asked
 
     def recommend(self, users: Any = None, n: int = 10, **options: Any) -> "pa.Table":
         """The `n` best items for each of `users`, or for everyone: a table of user, item, score, rank.
@@ -217,7 +219,9 @@ class FittedModel(Estimator):
                 for run, hits in ranker.recommendations(codes, n, excluded, candidates):
                     scores = hits.scores + ranker.user_offsets(codes[run])[hits.queries]
                     owners = ids.take(hits.queries + np.int32(run.start))
-                    yield as_batch(user=owners, item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)
+                    yield as_batch(
+                        user=owners, item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks
+                    )
                     advance(run.stop - run.start)
 
         return batches()
@@ -225,7 +229,9 @@ class FittedModel(Estimator):
     def _similar(self, side: int, ids: Any, n: int) -> Iterator["pa.RecordBatch"]:
         ranker, n = self._ranker, check_integer("n", n, 1)
         codes, index = self._asked(side, ids, "error")[0], ranker.factors.sides[side].ids
-        with progress("neighbours", len(codes), f" {ROLES[side]}s", len(codes) > 1000 and self.verbose) as advance:
+        with progress(
+            "neighbours", len(codes), f" {ROLES[side]}s", len(codes) > 1000 and self.verbose
+        ) as advance:
             for run, hits in ranker.neighbors(side, codes, n):
                 asked = {ROLES[side]: index.take(codes[run][hits.queries])}
                 yield as_batch(**asked, neighbor=index.take(hits.labels), score=hits.scores, rank=hits.ranks)

@@ -35,13 +35,17 @@ class Search:
             for name in CONFIDENCES
         }
         # σ₁ as if only the rows' counts mattered
-        self.top = float(np.prod([np.linalg.norm(counts) for counts in inner.counts]) / max(len(rows.indices), 1))
+        self.top = float(
+            np.prod([np.linalg.norm(counts) for counts in inner.counts]) / max(len(rows.indices), 1)
+        )
 
     def objective(self, confidence: str, emphasis: float, strength: float, growth: float = 1.0) -> Objective:
         """`growth` is how many times more entries there are than the search saw."""
         alpha = self.given.get("alpha", emphasis / self.means[confidence])
         regularization = strength * self.top * growth**0.5 * (1 + alpha * self.means[confidence]) ** 0.7
-        return Objective(confidence, alpha, self.given.get("regularization", regularization), self.given["nonnegative"])
+        return Objective(
+            confidence, alpha, self.given.get("regularization", regularization), self.given["nonnegative"]
+        )
 
     def best(self, training: ImplicitAlternation, holdout: Holdout, advance: Any) -> tuple[str, float, float]:
         def scores(*setting: Any) -> Doubles:
@@ -80,6 +84,8 @@ def search_objective(job: Job, rank: int, given: dict[str, Any], verbose: bool |
         judges = np.random.default_rng(job.seed).permutation(np.unique(holdout.users))[:JUDGES]
         holdout = replace(holdout.take(np.isin(holdout.users, judges)), k=LIST_LENGTH)
         search = Search(given, inner)
-        training = ImplicitAlternation(Job(inner, job.seed, None), rank, search.objective("binary", 1, 1), exact=False)
+        training = ImplicitAlternation(
+            Job(inner, job.seed, None), rank, search.objective("binary", 1, 1), exact=False
+        )
         setting = search.best(training, holdout, advance)
         return search.objective(*setting, growth=summary.count / inner.summary.count)

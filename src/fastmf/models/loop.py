@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from fastmf._system.progress import progress
+from fastmf.models.baseline import fit_biases
 from fastmf.models.checkpoint import Checkpoint
 from fastmf.models.training import Fitted, Training
 from fastmf.scoring.holdout import Holdout
@@ -42,8 +43,13 @@ class Loop:
                 self._ask_callback()
                 if self.checkpoint is not None:
                     self._save(training, self.checkpoint)
+        training.finish()
+        baseline = fit_biases(training.backend) if training.RATINGS else []
         training.backend.release()
-        return self.best or training.result(final=True), self.history
+        fitted = self.best or training.result(final=True)
+        for side, biases in zip(fitted.factors.sides, baseline, strict=False):
+            side.extras["baseline"] = biases[:, None]
+        return fitted, self.history
 
     def _epoch(self, training: Training) -> Record:
         epoch, loss = len(self.history) + 1, training.step()

@@ -21,9 +21,9 @@ from fastmf.models.checkpoint import Checkpoint
 from fastmf.models.extending import Extension
 from fastmf.models.foldable import FoldableModel
 from fastmf.models.loop import Loop, Record
+from fastmf.models.model_file import checked
 from fastmf.models.side_features import SideFeatures, check_features, features_for_fit
 from fastmf.models.training import Fitted, Training
-from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
 
@@ -66,6 +66,9 @@ class Model(FoldableModel):
         numbers = [value for value in self._fitted.learned.values() if isinstance(value, float)]
         if not np.isfinite(numbers).all() or not self._fitted.learned["scale"] > 0:
             raise ValueError("a learned number is out of range")
+        if not self.IMPLICIT:
+            for side in self._factors.sides:
+                checked(side.extras, "baseline", np.float32, None, 1)
         check_features(self._fitted)
 
     def _backend(self, data: Any, y: Any = None) -> Backend:
@@ -138,7 +141,9 @@ class Model(FoldableModel):
                 rows = backend.seen_by(held.user_index) if self.IMPLICIT else None
                 left_out = seen if rows is None else Seen(rows.offsets, rows.indices)
                 holdout = Holdout.of(held, backend.ids, self.IMPLICIT, left_out, backend.n_threads)
-            seed = int(np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state)
+            seed = int(
+                np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state
+            )
             job = Job(backend, seed, start, features_for_fit(sources, backend))
             saved = None if checkpoint is None else self._checkpoint(checkpoint, job, holdout)
             training = self._begin(job) if saved is None else self._begin_from(saved, job)

@@ -43,11 +43,18 @@ def _checksum(description: str, tensors: Tensors) -> str:
     return digest.hexdigest()
 
 
-def write_tensors(path: str | os.PathLike[str], kind: str, description: dict[str, Any], tensors: Tensors) -> None:
+def write_tensors(
+    path: str | os.PathLike[str], kind: str, description: dict[str, Any], tensors: Tensors
+) -> None:
     """Atomically, with the `kind` of file, the format's version and a checksum."""
     tensors = {name: np.require(tensor, requirements="C") for name, tensor in tensors.items()}
     text = json.dumps(description, default=lambda number: number.item())
-    metadata = {"format": kind, "version": str(FORMAT), "description": text, "checksum": _checksum(text, tensors)}
+    metadata = {
+        "format": kind,
+        "version": str(FORMAT),
+        "description": text,
+        "checksum": _checksum(text, tensors),
+    }
     with replacing(path) as draft:
         try:
             save_file(tensors, draft, metadata)
@@ -102,7 +109,9 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
     tensors = prefixed("learned", arrays)
     for role, side in zip(ROLES, factors.sides, strict=True):
         rows = {"factors": side.vectors, "biases": side.biases, "counts": side.counts, "known": side.known}
-        tensors |= prefixed(role, rows | prefixed("ids", side.ids.to_tensors()) | prefixed("extras", side.extras))
+        tensors |= prefixed(
+            role, rows | prefixed("ids", side.ids.to_tensors()) | prefixed("extras", side.extras)
+        )
     if contents.seen is not None:
         tensors |= {"seen.offsets": contents.seen.offsets, "seen.items": contents.seen.items}
     description = {
@@ -139,7 +148,10 @@ def _side(tensors: Tensors) -> Side:
 
 
 def _seen(tensors: Tensors, n_users: int, n_items: int) -> Seen:
-    offsets, items = checked(tensors, "offsets", np.int64, n_users + 1), checked(tensors, "items", np.int32, None)
+    offsets, items = (
+        checked(tensors, "offsets", np.int64, n_users + 1),
+        checked(tensors, "items", np.int32, None),
+    )
     in_order = offsets[0] == 0 and offsets[-1] == len(items) and (offsets[1:] >= offsets[:-1]).all()
     if not in_order or items.view(np.uint32).max(initial=0) >= n_items:
         raise ValueError("who saw what is out of range")
@@ -159,7 +171,9 @@ def parse(description: Any, tensors: Tensors) -> Contents:
     factors = Factors((users, items), mean, bool(description["biased"]), average, bounds)
     fitted = Fitted(factors, description["learned"] | section("learned", tensors))
     seen = _seen(part, len(users.ids), len(items.ids)) if (part := section("seen", tensors)) else None
-    return Contents(description["method"], description["parameters"], list(description["history"]), fitted, seen)
+    return Contents(
+        description["method"], description["parameters"], list(description["history"]), fitted, seen
+    )
 
 
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)

@@ -10,7 +10,7 @@ from fastmf.models.model import Model
 Kind = TypeVar("Kind")
 
 SOLVERS = ("cg", "cholesky")
-OVERSHOOT = 0.7  # for the items only, so that an epoch ends with the users at their optimum
+OVERSHOOT = 0.9  # for the items only, so that an epoch ends with the users at their optimum
 
 
 def given(name: str, value: Any) -> float | None:

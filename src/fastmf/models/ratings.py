@@ -8,11 +8,10 @@ from fastmf._system.checks import check_choice
 from fastmf.backends.base import Backend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
+from fastmf.models.baseline import BIAS_ENTRIES
 from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.penalized import Penalized, given, row_solver
 from fastmf.models.training import Training, Units
-
-BIAS_ENTRIES = 4  # By default a bias is shrunk as if it had this many more entries, all at the mean.
 
 
 @dataclass(frozen=True)
@@ -29,13 +28,20 @@ class Objective:
         for_biases = given("bias_regularization", model.bias_regularization)
         if for_biases is None:
             for_biases = BIAS_ENTRIES * backend.summary.mean_weight
-        return cls(given("regularization", model.regularization) or 0.0, for_biases, per_entry, bool(model.nonnegative))
+        return cls(
+            given("regularization", model.regularization) or 0.0,
+            for_biases,
+            per_entry,
+            bool(model.nonnegative),
+        )
 
     def equations(self, rank: int, units: Units, origin: float, totals: Doubles) -> Equations:
         ridge = np.full(rank, self.regularization / units.scale)
         return Equations(
             with_bias(ridge * (not self.per_entry), self.bias_regularization),
-            extra_diagonal=(totals.astype(np.float32)[:, None], with_bias([ridge], 0)) if self.per_entry else None,
+            extra_diagonal=(totals.astype(np.float32)[:, None], with_bias([ridge], 0))
+            if self.per_entry
+            else None,
             **units.reading(origin),
         )
 

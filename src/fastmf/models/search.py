@@ -44,7 +44,10 @@ def holding_out(
     users = (np.searchsorted(rows.offsets, held, "right") - 1).astype(np.int32)
     values, seen = saved[1].astype(np.float64) + matrix.origin, Seen(offsets, remaining[0])
     try:
-        yield inner, Holdout(users, saved[0], values, held_weights, inner.shape, implicit, seen, backend.n_threads)
+        yield (
+            inner,
+            Holdout(users, saved[0], values, held_weights, inner.shape, implicit, seen, backend.n_threads),
+        )
     finally:
         inner.release()
         for array, entries in zip(arrays, saved, strict=True):

@@ -62,6 +62,9 @@ class Descent(Training):
         penalty = sum(self.objective.penalty(self, side) for side in SIDES)
         return self.units.scale**2 * (error * summary.mean_weight + penalty)
 
+    def finish(self) -> None:
+        del self.grid
+
     def learned(self) -> dict[str, Any]:
         return super().learned() | vars(self.objective)
 

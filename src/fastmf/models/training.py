@@ -86,7 +86,10 @@ class Training(ABC):
         self.losses: list[float] = []
         self.warm = False
         self.sides = [
-            Embedding(random_vectors(n, rank, *spread, 2 * seed + side, self.n_threads), zeros(n) if biased else None)
+            Embedding(
+                random_vectors(n, rank, *spread, 2 * seed + side, self.n_threads),
+                zeros(n) if biased else None,
+            )
             for side, n in enumerate(backend.shape)
         ]
         for own, counts in zip(self.sides, backend.counts, strict=True):
@@ -105,6 +108,9 @@ class Training(ABC):
     def converged(self) -> bool:
         recent = self.losses[-3:]
         return len(recent) == 3 and max(recent) - min(recent) <= 2 * self.TOLERANCE * abs(recent[-1])
+
+    def finish(self) -> None:  # noqa: B027
+        """Free what only epochs need."""
 
     def learned(self) -> dict[str, Any]:
         return {"scale": self.units.scale}
@@ -154,7 +160,9 @@ class Training(ABC):
             fitted.append(Side(self.backend.ids[side], vectors, biases, counts, known))
         if not self.RATINGS:
             return Factors((fitted[USERS], fitted[ITEMS]), 0.0, False, 0.0, None)
-        average, low, high = (self.backend.origin + value for value in (summary.mean, summary.low, summary.high))
+        average, low, high = (
+            self.backend.origin + value for value in (summary.mean, summary.low, summary.high)
+        )
         if units != self.units:
             average, low, high = (self.units.standardized(value) for value in (average, low, high))
         return Factors((fitted[USERS], fitted[ITEMS]), units.mean, self.biased, average, (low, high))

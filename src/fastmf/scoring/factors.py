@@ -75,7 +75,9 @@ class Factors:
         for run in slices(len(users), 1 << 18):
             products = np.empty(run.stop - run.start, np.float32)
             threads = useful_threads(len(products) * (100 + self.rank), n_threads)
-            simd.pair_products(self.users.vectors, self.items.vectors, users[run], items[run], products, threads)
+            simd.pair_products(
+                self.users.vectors, self.items.vectors, users[run], items[run], products, threads
+            )
             out[run], both_known = self.mean, True
             for side, codes in zip(self.sides, (users[run], items[run]), strict=True):
                 if self.biased:

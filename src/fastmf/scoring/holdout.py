@@ -47,7 +47,9 @@ class Holdout:
 
         users = renumbered(ids[0], data.user_index, data.user_codes, "user")
         items = renumbered(ids[1], data.item_index, data.item_codes, "item")
-        return cls(users, items, data.values, data.weights, (len(ids[0]), len(ids[1])), implicit, seen, n_threads)
+        return cls(
+            users, items, data.values, data.weights, (len(ids[0]), len(ids[1])), implicit, seen, n_threads
+        )
 
     def take(self, entries: NDArray[Any]) -> "Holdout":
         weights = None if self.weights is None else self.weights[entries]
@@ -75,7 +77,9 @@ class Holdout:
         """Each ranking measure for every user with a relevant item, and the catalogue coverage."""
         users = np.flatnonzero(self.relevant.counts).astype(np.int32)
         if len(users) == 0:
-            raise ValueError("there is nothing to rank: the held-out data has no item that its user has not seen")
+            raise ValueError(
+                "there is nothing to rank: the held-out data has no item that its user has not seen"
+            )
         ranker, shown, parts = Ranker(factors, self.n_threads), np.zeros(self.shape[1], bool), []
         codes = self.known(0, users)
         excluded = Exclusions.none(len(users)) if self.seen is None else self.seen.exclusions(codes)

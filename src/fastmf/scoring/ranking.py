@@ -75,12 +75,17 @@ class Ranker:
         """By cosine, leaving out the row itself. A row without a direction has no neighbours and is none."""
         if side not in self._directions:
             rows = self.factors.sides[side]
-            # In one dimension every cosine is ±1, so the directions of who rated what serve instead.
-            vectors = rows.extras.get("basis", rows.vectors) if self.factors.rank == 1 else rows.vectors
+            vectors, basis = rows.vectors, rows.extras.get("basis")
+            if self.factors.rank == 1 and basis is not None:
+                # Every cosine would be ±1. The directions of who rated what serve instead, the first most.
+                vectors = basis / np.sqrt(np.arange(1, basis.shape[1] + 1, dtype=np.float32))
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
             unit = vectors / np.where(lengths > 0, lengths, 1).astype(np.float32)[:, None]
             no_biases = np.zeros(len(unit), np.float32)
-            self._directions[side] = unit, Candidates(unit, no_biases, lengths > 0, _some(unit), self.n_threads)
+            self._directions[side] = (
+                unit,
+                Candidates(unit, no_biases, lengths > 0, _some(unit), self.n_threads),
+            )
         unit, candidates = self._directions[side]
         for run in list(slices(len(codes), candidates.batch_size(n, self.n_threads))) or [slice(0, 0)]:
             asked = np.flatnonzero(unit[codes[run]].any(axis=1) & (codes[run] >= 0))

@@ -63,12 +63,16 @@ class Seen:
 
     def without(self, other: "Seen") -> "Seen":
         """Less the pairs of `other`, which may have fewer users."""
+        if len(other.items) == 0:
+            return self
         users = np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), self.counts)
         last = len(other.offsets) - 1
         place, stop = other.offsets[users.clip(max=last)], other.offsets[(users + 1).clip(max=last)]
         # All pairs bisect their user's items together.
         for power in reversed(range(int((stop - place).max(initial=0)).bit_length())):
             probe = place + (1 << power)
-            place = np.where((probe < stop) & (other.items.take(probe, mode="clip") <= self.items), probe, place)
+            place = np.where(
+                (probe < stop) & (other.items.take(probe, mode="clip") <= self.items), probe, place
+            )
         fresh = (place == stop) | (other.items.take(place, mode="clip") != self.items)
         return Seen(offsets_of(np.bincount(users[fresh], minlength=len(self.offsets) - 1)), self.items[fresh])

@@ -1,0 +1,1 @@
+from fastmf._kernels.baseline import *  # noqa: F403

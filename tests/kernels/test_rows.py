@@ -1,0 +1,140 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import scipy.linalg
+import scipy.optimize
+import scipy.sparse as sp
+
+from fastmf.backends.dense import padded, padded_width, zeros
+from fastmf.backends.equations import (
+    CG,
+    CHOLESKY,
+    NONNEGATIVE_EXACT,
+    Embedding,
+    Equations,
+    add_neighbors,
+    solve_rows,
+    with_bias,
+)
+from fastmf.data.matrix import Rows
+
+pytestmark = pytest.mark.usefixtures("isa")
+LENGTHS = [0, 1, 2, 3, 7, 8, 9, 15, 16, 17, 0, 63, 64, 65, 300, 5]
+RANKS = [1, 3, 16, 17, 32, 50, 64, 128, 131]
+CONVERGED_CG = replace(CG, steps=300, tolerance=1e-12)
+CONFIDENCE = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}
+
+
+class Case:
+    """Random rows with every term of `Equations`, and the same problem written out in float64."""
+
+    def __init__(self, rank, reading="ratings", weighted=True, lengths=LENGTHS):
+        rng, n, self.rank = np.random.default_rng(rank), len(lengths), rank
+        self.biased = reading == "ratings"
+        indices = np.concatenate([np.sort(rng.permutation(400)[:length]) for length in lengths])
+        values = rng.choice([0.5, 1, 2, 3, 7.25], len(indices)).astype(np.float32)
+        weights = rng.uniform(0, 2, len(indices)).astype(np.float32) if weighted else None
+        self.rows = Rows(np.cumsum([0, *lengths]), indices.astype(np.int32), values, weights, 400)
+        biases = rng.normal(size=400).astype(np.float32) if self.biased else None
+        self.other = Embedding(padded(rng.normal(size=(400, rank)) / rank**0.5), biases)
+        mixing, width = rng.normal(size=(rank, rank)) / rank**0.5, padded_width(rank)
+        self.equations = Equations(
+            with_bias(rng.uniform(0.5, 2, rank), 3),
+            reading,
+            center=2.5,
+            gain=0.7,
+            coupling=padded(mixing @ mixing.T, width, width),
+            extra_diagonal=(rng.random((n, 2), np.float32), with_bias(rng.random((2, rank)), 0)),
+            pull=(rng.random((n, 3), np.float32), with_bias(rng.normal(size=(3, rank)), self.biased)),
+        )
+
+    def quadratic(self, row):
+        """(A, b, c) of the objective xᵀAx − 2bᵀx + c."""
+        entries, equations = slice(*self.rows.offsets[row : row + 2]), self.equations
+        columns, values = self.rows.indices[entries], self.rows.values[entries].astype(np.float64)
+        weights = np.ones(len(values)) if self.rows.weights is None else self.rows.weights[entries]
+        used = [*range(self.rank), *[padded_width(self.rank)] * self.biased]
+        design = np.c_[self.other.vectors[columns, : self.rank], np.ones((len(columns), int(self.biased)))]
+        if self.biased:
+            targets = (values - 2.5) * 0.7 - self.other.biases[columns]
+            right, constant = weights * targets, weights @ targets**2
+        else:
+            weights = 0.7 * weights * CONFIDENCE[equations.reading](values)
+            right, constant = 1 + weights, (1 + weights).sum()
+        extra, pull = (pair[0][row] @ pair[1] for pair in (equations.extra_diagonal, equations.pull))
+        matrix = design.T * weights @ design + np.diag((equations.diagonal + extra)[used])
+        matrix[: self.rank, : self.rank] += equations.coupling[: self.rank, : self.rank]
+        return matrix, design.T @ right + pull[used], constant
+
+    def solve(self, solver, n_threads=2):
+        n = len(self.rows)
+        own = Embedding(padded(np.full((n, self.rank), 0.1)), zeros(n) if self.biased else None)
+        moments = with_bias(np.full(self.rank, 1 / self.rank), 1)
+        total = solve_rows(
+            self.rows, replace(self.equations, solver=solver), own, self.other, moments, n_threads
+        )
+        assert not own.vectors[:, self.rank :].any()
+        solved = own.vectors[:, : self.rank]
+        return (np.c_[solved, own.biases] if self.biased else solved).astype(np.float64), total
+
+    def objective(self, solutions):
+        terms = map(self.quadratic, range(len(solutions)))
+        return sum(x @ a @ x - 2 * b @ x + c for x, (a, b, c) in zip(solutions, terms, strict=True))
+
+
+@pytest.mark.parametrize("solver", [CHOLESKY, CONVERGED_CG], ids=["cholesky", "cg"])
+@pytest.mark.parametrize("reading", ["ratings", "log"])
+@pytest.mark.parametrize("rank", RANKS)
+def test_solutions_agree_with_float64(rank, reading, solver):
+    case = Case(rank, reading)
+    expected = [np.linalg.solve(*case.quadratic(row)[:2]) for row in range(len(LENGTHS))]
+    np.testing.assert_allclose(case.solve(solver)[0], expected, atol=3e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("reading", ["ratings", *CONFIDENCE])
+@pytest.mark.parametrize("solver", [CG, CHOLESKY, NONNEGATIVE_EXACT], ids=["cg", "cholesky", "nonnegative"])
+def test_the_objective_returned_is_that_of_the_solution(solver, reading, weighted):
+    case = Case(19, reading, weighted)
+    solutions, total = case.solve(solver)
+    assert total == pytest.approx(case.objective(solutions), rel=2e-5)
+    assert total < case.objective(np.full_like(solutions, 0.1))
+
+
+@pytest.mark.parametrize("reading", ["ratings", "linear"])
+@pytest.mark.parametrize("rank", [1, 5, 16, 35])
+def test_nonnegative_rows_agree_with_nnls(rank, reading):
+    case = Case(rank, reading)
+    for row, solution in enumerate(case.solve(NONNEGATIVE_EXACT)[0]):
+        matrix, right, _ = case.quadratic(row)
+        root = scipy.linalg.cholesky(matrix)
+        # The bias is free: it is the difference of two non-negative numbers.
+        design = np.c_[root, -root[:, rank:]]
+        expected = scipy.optimize.nnls(design, scipy.linalg.solve(root.T, right), maxiter=10_000)[0]
+        expected[rank : len(matrix)] -= expected[len(matrix) :]
+        np.testing.assert_allclose(solution, expected[: len(matrix)], atol=1e-4)
+
+
+@pytest.mark.parametrize("solver", [CHOLESKY, CONVERGED_CG], ids=["cholesky", "cg"])
+def test_without_a_penalty_short_rows_are_fitted_by_small_vectors(solver):
+    case = Case(40, weighted=False, lengths=[1, 2, 5, 20])
+    case.equations = Equations(with_bias(np.zeros(40), 0), center=2.5, gain=0.7)
+    solutions, total = case.solve(solver)
+    assert abs(total) < 1e-3
+    assert np.abs(solutions).max() < 20
+
+
+def test_rank_1024_is_solved():
+    case = Case(1024, lengths=[70])
+    np.testing.assert_allclose(case.solve(CHOLESKY)[0][0], np.linalg.solve(*case.quadratic(0)[:2]), atol=3e-5)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_neighbors_are_summed(weighted):
+    case = Case(37)
+    rows = case.rows
+    entries = rows.weights if weighted else np.ones(len(rows.indices))
+    matrix = sp.csr_array((entries.astype(np.float64), rows.indices, rows.offsets), (len(rows), 400))
+    summed = add_neighbors(rows, case.other.vectors, weighted, 2)
+    np.testing.assert_allclose(summed, matrix @ case.other.vectors, atol=2e-5)

@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+
+import fastmf
+from tests.samples import planted, real, rmse, split
+
+TARGETS = {"movietweetings": 1.527, "movielens": 0.855, "insteval": 1.195}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_real_ratings_are_predicted_well_with_honest_intervals(name):
+    train, test = real(name)
+    model = fastmf.BayesianALS().fit(train)
+    error = rmse(model, test)
+    assert error <= TARGETS[name]
+    mean, std = model.predict(test["user"], test["item"], return_std=True)
+    assert 0.87 <= np.mean(np.abs(test["rating"] - mean) <= 1.645 * std) <= 0.93
+    assert rmse(fastmf.BayesianALS(256, epochs=80).fit(train), test) <= 1.003 * error
+
+
+@pytest.mark.parametrize(("rank", "noise"), [(1, 0.3), (5, 0.02), (5, 0.5), (45, 0.1)])
+def test_it_learns_the_rank_and_the_noise(isa, rank, noise):
+    model = fastmf.BayesianALS(128).fit(planted(400, 300, 0.7, rank, noise))
+    assert rank <= model.rank_ == model.user_factors_.shape[1] <= rank + 1  # One may share the biases' work.
+    assert model.noise_ == pytest.approx(noise, rel=0.1)
+    assert len(model.history_) < 60
+
+
+def test_weak_dimensions_under_strong_ones_are_found():
+    rng = np.random.default_rng(0)
+    full = rng.normal(size=(400, 8)) * 0.5 ** np.arange(8) @ rng.normal(size=(8, 300))
+    user, item = np.nonzero(rng.random(full.shape) < 0.4)
+    model = fastmf.BayesianALS().fit(
+        {"user": user, "item": item, "rating": rng.normal(full[user, item], 0.003)}
+    )
+    assert model.rank_ == 8
+
+
+def test_the_less_is_known_the_wider_the_interval():
+    data = planted()
+    data = {
+        name: np.r_[column, extra] for (name, column), extra in zip(data.items(), (500, 0, 12), strict=True)
+    }
+    model = fastmf.BayesianALS().fit(data)
+    _, (many, one, none) = model.predict([0, 500, 501], [5], return_std=True)
+    assert model.noise_ < many < one < none
+
+
+def test_who_rated_what_predicts_users_whose_ratings_say_little():
+    rng = np.random.default_rng(0)
+    taste, kind = rng.choice([-1, 1], 3000), rng.choice([-1, 1], 100)
+    # Users rate mostly their own kind of item, and everyone of one taste is more generous.
+    user, item = np.nonzero(rng.random((3000, 100)) < np.where(taste[:, None] == kind, 0.1, 0.005))
+    train, test = split({"user": user, "item": item, "rating": rng.normal(taste[user], 2)})
+    assert rmse(fastmf.BayesianALS().fit(train), test) < rmse(fastmf.ALS().fit(train), test)
+
+
+def test_one_epoch_from_its_own_result_loses_nothing():
+    train, test = split(planted())
+    model = fastmf.BayesianALS().fit(train)
+    again = fastmf.BayesianALS(epochs=1).fit(train, init=model)
+    assert again.rank_ == model.rank_
+    assert rmse(again, test) < 1.003 * rmse(model, test)

@@ -1,0 +1,53 @@
+import pytest
+
+from fastmf._system import limits
+from fastmf._system.threads import thread_count
+
+
+@pytest.fixture
+def container(tmp_path, monkeypatch):
+    """Lays out control-group files as a container with 64 CPUs would show them."""
+
+    def lay_out(own, files):
+        for name, text in {"own": own, **files}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
+    monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
+    for name in ("_cpu_quota", "usable_memory"):
+        monkeypatch.setattr(limits, name, getattr(limits, name).__wrapped__)
+    return lay_out
+
+
+@pytest.mark.parametrize(
+    ("own", "files", "cpus"),
+    [
+        ("0::/", {"cpu.max": "max 100000"}, 64),
+        ("0::/", {"cpu.max": "50000 100000"}, 1),
+        ("0::/pod/job", {"pod/cpu.max": "300000 100000", "pod/job/cpu.max": "max 100000"}, 3),
+        (
+            "3:cpu,cpuacct:/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+            4,
+        ),
+        ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
+    ],
+)
+def test_threads_follow_a_cpu_quota(container, own, files, cpus):
+    container(own, files)
+    assert thread_count(None) == cpus
+
+
+def test_threads_follow_omp_num_threads_unless_given(container, monkeypatch):
+    container("0::/", {})
+    monkeypatch.setenv("OMP_NUM_THREADS", "3")
+    assert (thread_count(None), thread_count(8)) == (3, 8)
+
+
+def test_a_job_over_the_memory_limit_is_refused(container):
+    container("0::/", {"memory.max": "500000000"})
+    with pytest.raises(ValueError, match=r"this needs 0\.6 GB.*may use 0\.5 GB"):
+        limits.require_memory(6e8, "this")
