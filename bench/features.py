@@ -15,8 +15,8 @@ from bench.harness import measured, per_call, per_epoch, show
 
 THREADS = 2
 CHOICES = {
-    "w_item": [0.1, 0.3, 1, 3, 10, 30, 100, 300],
-    "lambda_": [1, 3, 10, 20, 40, 80, 160],
+    "w_item": [0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000],
+    "lambda_": [0.3, 1, 3, 10, 20, 40, 80, 160],
     "k": [4, 8, 16, 40, 80],
     "k_item": [0, 4, 16],
     "item_bias": [True, False],
@@ -24,7 +24,11 @@ CHOICES = {
     "niter": [5, 10, 30],
 }
 START = {"w_item": 3, "lambda_": 20, "k": 40, "k_item": 0, "item_bias": False, "bias_lambda": 3, "niter": 10}
-TUNED = {}
+TUNED = {
+    "movietweetings": START | {"w_item": 300, "lambda_": 3, "k": 8, "niter": 30},
+    "movielens": START | {"w_item": 300, "lambda_": 3, "k": 16},
+    "insteval": START | {"w_item": 30, "lambda_": 1, "k": 80, "k_item": 16},
+}
 
 
 def attributes(name):
@@ -85,9 +89,8 @@ def cmfrec(train, test, shape, numbers, *, bias_lambda, lambda_, repeats=3, **se
     settings |= {"lambda_": [bias_lambda] * 2 + [lambda_] * 4, "precompute_for_predictions": False}
     model, matrix = CMF(nthreads=THREADS, use_float=True, **settings), train.matrix(shape)
     result = per_call(lambda _: model.fit(matrix, I=numbers), range(repeats))
-    # Its `predict` would not use the factors that it gave the items without ratings.
     predicted = np.einsum("ij,ij->i", model.A_[test.user], model.B_[test.item, model.k_item :])
-    predicted += model.glob_mean_ + model.user_bias_[test.user]
+    predicted += model.glob_mean_ + model.user_bias_[test.user]  # An item without ratings has no bias.
     return result | scores.rmse(predicted, train, test)
 
 

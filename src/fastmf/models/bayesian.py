@@ -1,11 +1,12 @@
 """The rating model that learns its own regularization, noise and rank."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from fastmf.backends.base import SIDES
+from fastmf.backends.base import ITEMS, SIDES
 from fastmf.backends.dense import Doubles, padded, padded_width, slices
 from fastmf.backends.equations import add_neighbors
 from fastmf.backends.top import Codes
@@ -14,11 +15,20 @@ from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.model import Job, Model
 from fastmf.models.model_file import checked
 from fastmf.models.posterior import N_LEVELS, Posterior, recenter
-from fastmf.models.side_features import stored_encoder
+from fastmf.models.side_features import cold_slopes, stored_encoder
+from fastmf.models.taste_for_new import (
+    POOLING,
+    TasteRanker,
+    has_taste,
+    last_coordinates,
+    narrowed,
+    without_taste,
+)
 from fastmf.models.training import Training, Units
 from fastmf.models.variational import Variational
 from fastmf.models.who_rated_what import GROUPS, WIDTH, features_of
-from fastmf.scoring.factors import ROLES
+from fastmf.scoring.factors import ROLES, Factors
+from fastmf.scoring.ranking import Ranker
 
 
 @dataclass(eq=False, repr=False)
@@ -51,6 +61,16 @@ class BayesianALS(Model):
         learned = self._fitted.learned
         return float(learned["scale"] * (learned["noise"] / learned["unit"]) ** 0.5)
 
+    @property
+    def _trained(self) -> Factors:
+        return without_taste(self._fitted)
+
+    @property
+    def _ranker(self) -> Ranker:
+        if has_taste(self._fitted) and getattr(self._cached_ranker, "n_threads", None) != self._threads:
+            self._cached_ranker = TasteRanker(self._fitted, self._threads)
+        return super()._ranker
+
     def _about(self, side: int, name: str) -> Any:
         return self._fitted.learned[f"{ROLES[side]}.{name}"]
 
@@ -59,7 +79,11 @@ class BayesianALS(Model):
 
     def _check_learned(self) -> None:
         super()._check_learned()
-        learned, size = self._fitted.learned, self.rank_ + 1
+        if has_taste(self._fitted) and not (
+            self._fitted.learned[POOLING] > 0 and cold_slopes(self._fitted, ITEMS)["rows"][0, -2] > 0
+        ):
+            raise ValueError("the dimension of new items is out of range")
+        learned, size = self._fitted.learned, self._trained.rank + 1
         for side, own in enumerate(self._factors.sides):
             encoder = stored_encoder(self._fitted, side) or FeatureEncoder([])
             width = padded_width(WIDTH + encoder.width)
@@ -81,7 +105,8 @@ class BayesianALS(Model):
         units = Units(learned["training_mean"], learned["scale"])
         own, other = self._posterior(side), self._posterior(1 - side)
         centers = self._about(side, "cold_slopes")[0], self._about(1 - side, "cold_slopes")[0]
-        fixed = units.entering(new.other, new.neighbors, biased=True)
+        last = partial(last_coordinates, self._fitted, new) if has_taste(self._fitted) else None
+        fixed = units.entering(narrowed(new.other) if last else new.other, new.neighbors, biased=True)
         recenter(fixed, *centers[::-1], undo=True)
 
         extras = {name: array[new.neighbors] for name, array in new.other.extras.items()}
@@ -93,7 +118,7 @@ class BayesianALS(Model):
         equations = own.equations(other, learned["noise"], levels, features, self._about(side, "slopes"))
         basis = features @ self._about(side, "basis_slopes")
         kept = {"totals": levels.sum(axis=1, keepdims=True), "basis": basis}
-        return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, kept, centers)
+        return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, kept, centers, last)
 
     @overload
     def predict(
@@ -122,7 +147,7 @@ class BayesianALS(Model):
 
     def _beliefs(self, side: int, codes: Codes) -> tuple[Doubles, Doubles]:
         """The rows' vectors and the variances of (vector, bias), in training units."""
-        fitted, posterior, known = self._factors.sides[side], self._posterior(side), (codes >= 0)[:, None]
+        fitted, posterior, known = self._trained.sides[side], self._posterior(side), (codes >= 0)[:, None]
         vectors = fitted.vectors[codes] * known / self._fitted.learned["scale"] ** 0.5
         variances = posterior.blend((fitted.extras["totals"][codes] * known)[:, 0]) @ posterior.variances
         return vectors + self._about(side, "cold_slopes")[0, :-1], variances

@@ -11,6 +11,7 @@ from fastmf.backends.dense import Doubles, padded_width, random_vectors
 from fastmf.models.model import Job
 from fastmf.models.posterior import N_LEVELS, Posterior, mean_of_centers, recenter, weight_levels
 from fastmf.models.regression import FeatureRegression
+from fastmf.models.taste_for_new import POOLING, with_taste, without_taste
 from fastmf.models.training import Fitted, Training
 from fastmf.models.who_rated_what import CONSTANT, GROUPS, WIDTH, features_of, singular_vectors, typical_count
 from fastmf.scoring.factors import ROLES
@@ -27,7 +28,7 @@ class Beliefs(Training):
     STATE = (*Training.STATE, "noise", "posteriors", "regressions", "tried", "trial_end", "probes", "change")
 
     def __init__(self, job: Job, max_rank: int) -> None:
-        backend, init = job.backend, job.init
+        backend, init = job.backend, job.init and replace(job.init, factors=without_taste(job.init))
         beliefs = init is not None and "noise" in init.learned and init.factors.rank <= max_rank
         rank = min(max_rank, max(1 if beliefs else FIRST_RANK, init.factors.rank if init else 1))
         super().__init__(backend, rank, True, job.seed, (-0.17, 0.17), room=max_rank)
@@ -130,7 +131,10 @@ class Beliefs(Training):
         for side, totals, basis in zip(factors.sides, self.backend.totals, self.bases, strict=True):
             side.extras.update(totals=totals.astype(np.float32)[:, None], basis=basis)
         mean = factors.mean + self.units.scale * mean_of_centers(cold_slopes[USERS][0], cold_slopes[ITEMS][0])
-        return Fitted(replace(factors, mean=mean), learned)
+        fitted = Fitted(replace(factors, mean=mean), learned | {POOLING: 0.0})
+        if self.features[ITEMS] and self.rank < self.max_rank:
+            return with_taste(fitted, self.backend, self.regressions[ITEMS].features[:, WIDTH:])
+        return fitted
 
     def cold_slopes(self, side: int) -> Doubles:
         """A row without entries is (1, side features) @ this.

@@ -45,12 +45,15 @@ class RowSystem:
     units: Units
     extras: dict[str, Floats] = field(default_factory=dict)  # for the rows' `Side`
     centers: tuple[Doubles, Doubles] | None = None  # own and other, if the model measures rows from them
+    # If the model's last dimension is no part of the equations: its coordinates, given the others.
+    last: Callable[[Floats], Doubles] | None = None
 
     def anchored(self, own: Side, codes: Codes, shares: NDArray[np.floating]) -> "RowSystem":
         """With each row's prior mean moved by its share of the way to where the row is now.
 
         Together with entries that say what the model already predicts, that stands in for the real entries.
         """
+        own = own if self.last is None else replace(own, vectors=own.vectors[:, :-1])
         now = self.units.entering(own, codes, self.fixed.biases is not None)
         if self.centers is not None:
             recenter(now, *self.centers, undo=True)
@@ -75,7 +78,8 @@ class RowSystem:
         own = self.solution(new)
         if self.centers is not None:
             recenter(own, *self.centers)
-        return self.units.leaving(own, new.other.vectors.shape[1])
+        vectors, biases = self.units.leaving(own, new.other.vectors.shape[1] - (self.last is not None))
+        return vectors if self.last is None else np.c_[vectors, self.last(vectors).astype(np.float32)], biases
 
     def contributions(self, new: NewRows, column: int, nonnegative: bool) -> Doubles:
         """What each entry of the only row adds to its score for `column`.
