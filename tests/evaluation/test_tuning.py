@@ -44,7 +44,8 @@ def separate_fits(model, data, cv, metric, **grid):
 @pytest.mark.parametrize(
     ("model", "metric", "grid"),
     [
-        (fastmf.ALS(8), "rmse", {"epochs": [1, 3], "regularization": [1, 10]}),
+        (fastmf.ALS(8), "rmse", {"epochs": [10, 20], "regularization": [2, 10]}),
+        (fastmf.ALS(8, epochs=3), "rmse", {"regularization": [2, 10]}),
         (fastmf.ALS(8), "mae", {}),
         (fastmf.SGD(8, epochs=12), "recall@5", {"regularization": [0.01, 0.1]}),
         (fastmf.BayesianALS(epochs=5), "rmse", {"rank": [1, 8]}),
@@ -86,6 +87,13 @@ def test_warm_starts_find_the_winner_of_separate_fits(ratings, clicks, model):
     assert result.best_score == pytest.approx(wanted[best], rel=0.02)
     alive = result.table["regularization"].to_numpy() < 100
     assert_allclose(result.table[metric].to_numpy()[alive], wanted[alive], rtol=0.08)
+
+
+def test_the_table_is_the_same_on_any_threads(clicks):
+    one, three = (
+        fastmf.tune(fastmf.ImplicitALS(8, n_threads=n), clicks, regularization=[3, 10, 30]) for n in (1, 3)
+    )
+    assert one.table == three.table
 
 
 def test_no_fold_learns_from_another(ratings):

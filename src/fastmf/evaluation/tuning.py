@@ -1,6 +1,7 @@
 """Cross-validation over a grid of parameters."""
 
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 Kind = TypeVar("Kind", bound=Model)
 
+SMALL = 300_000  # With fewer entries one fit cannot keep several threads busy.
 JUDGES = 10_000  # the most users whose rankings are scored in a fold
 # A warm fit stops when an epoch takes less than ROUGH off the loss; within CLOSE of the best score, FINE.
 ROUGH, FINE, CLOSE = 2e-3, 4e-4, 0.01
@@ -47,9 +49,9 @@ class Fold:
     """One fold's training entries, built once, and the held-out ones that score every fit of them."""
 
     def __init__(
-        self, model: Model, data: Interactions, held: Any, metric: tuple[str, int], seed: int
+        self, model: Model, data: Interactions, held: Any, metric: tuple[str, int], seed: int, threads: int
     ) -> None:
-        matrix, threads = data.take(~held).to_matrix(model._duplicates, model._threads), model._threads
+        matrix = data.take(~held).to_matrix(model._duplicates, threads)
         self.backend = CpuBackend(replace(matrix, by_item=CpuBackend(matrix, threads).rows(ITEMS)), threads)
         if self.backend.summary.weight == 0:
             raise ValueError("there is nothing to fit: a fold leaves no entry with any weight")
@@ -75,35 +77,51 @@ class Search:
 
     def __init__(self, models: list[Any], cv: int, seed: int) -> None:
         self.models, self.seed, self.costs = models, seed, np.full((len(models), cv), np.inf)
+        self.stopped = False
         groups: dict[Any, list[int]] = {}
+        same_epochs = len({model.epochs for model in models}) == 1  # A warm start would hide their effect.
         for at, model in enumerate(models):
-            groups.setdefault(repr(replace(model, regularization=0)) if can_follow(model) else at, []).append(
-                at
-            )
+            key = repr(replace(model, regularization=0)) if same_epochs and can_follow(model) else at
+            groups.setdefault(key, []).append(at)
         # The positions of models that can go on from one another, by falling λ.
         self.paths = [
             sorted(group, key=lambda at: -models[at].regularization) if group[1:] else group
             for group in groups.values()
         ]
 
-    def tolerance(self, number: int, at: int, previous: int) -> float:
-        """FINE for a setting that may win. The first fold can only go by the previous λ."""
-        means = self.costs[:, : max(number, 1)].mean(axis=1)
-        best = means.min()
-        return FINE if means[at if number else previous] <= best + CLOSE * abs(best) else ROUGH
+    def tolerance(self, at: int) -> float:
+        """FINE if this setting came near the best on the first fold."""
+        best = self.costs[:, 0].min()
+        return FINE if self.costs[at, 0] <= best + CLOSE * abs(best) else ROUGH
 
     def run(self, number: int, fold: Fold, advance: Callable[..., None]) -> None:
         for path in self.paths:
             own_seed = self.models[path[0]].random_state
             warm = WarmPath(fold.backend, self.seed if own_seed is None else own_seed)
             for step, at in enumerate(path):
+                if self.stopped:
+                    return
                 if len(path) == 1:
                     factors = replace(self.models[at]).fit(fold.backend)._factors
                 else:
                     self.models[at] = without_auto(self.models[at], warm.job)
-                    factors = warm.fit(self.models[at], self.tolerance(number, at, path[step - 1]))
+                    # The first fold can only go by how the previous λ did.
+                    factors = warm.fit(self.models[at], self.tolerance(at if number else path[step - 1]))
                 self.costs[at, number] = fold.cost(factors)
-                advance(1, f"fold {number + 1}")
+                advance(1)
+
+    def run_all(self, fold: Callable[[int, int], Fold], threads: int, small: bool, advance: Any) -> None:
+        """`fold(number, threads)` builds a fold. After the first, `small` ones run side by side."""
+        cv = self.costs.shape[1]
+        together = min(threads, cv - 1) if small else 1
+        for number in range(1 if together > 1 else cv):
+            self.run(number, fold(number, threads), advance)
+        if together > 1:
+            with ThreadPoolExecutor(together) as pool:
+                try:
+                    list(pool.map(lambda n: self.run(n, fold(n, threads // together), advance), range(1, cv)))
+                finally:
+                    self.stopped = True  # After Ctrl-C or an error, the others end with their current fit.
 
 
 def _values(name: str, values: Any) -> list[Any]:
@@ -133,6 +151,8 @@ def tune(
 
     Within a fold, `ALS` and `ImplicitALS` fits that differ only in `regularization` go on from one another,
     and those far from the best stop early, so their scores are near those of separate fits, not equal.
+    For such fits an "auto" `alpha` or `confidence` is chosen on the first fold only. Rankings are scored on
+    at most 10,000 random users per fold.
 
     >>> import fastmf
     >>> ratings = [(user, item, user * item % 5) for user in range(20) for item in range(10)]
@@ -158,15 +178,18 @@ def tune(
     seed = int(np.random.default_rng().integers(2**62)) if model.random_state is None else model.random_state
     data, search = as_interactions(data), Search(models, cv, seed)
     folds, costs = data.folds(cv, seed), search.costs
+
+    def fold(number: int, threads: int) -> Fold:
+        return Fold(model, data, folds == number, (name, k), seed, threads)
+
     with serial_blas(), progress("cross-validation", costs.size, " fits", model.verbose) as advance:
-        for number in range(cv):
-            search.run(number, Fold(model, data, folds == number, (name, k), seed), advance)
+        search.run_all(fold, model._threads, len(data) <= SMALL, advance)
 
     best, label = int(costs.mean(axis=1).argmin()), f"{name}@{k}" if k else name
     scores = np.abs(costs).mean(axis=1)
     columns = {parameter: _column([setting[parameter] for setting in settings]) for parameter in grid}
     table = pa.table(columns | {label: scores, f"{label}_std": costs.std(axis=1)})
     best_model = replace(model).set_params(**settings[best])
-    return Tuning(
-        best_model.fit(data) if refit else best_model, settings[best], float(scores[best]), label, table
-    )
+    if refit:
+        best_model.fit(data)
+    return Tuning(best_model, settings[best], float(scores[best]), label, table)

@@ -2,16 +2,15 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from fastmf.backends.base import ITEMS, SIDES, Backend
+from fastmf.backends.base import ITEMS, Backend
 from fastmf.backends.equations import Embedding
 from fastmf.models.als import ALS
 from fastmf.models.implicit import ImplicitALS
 from fastmf.models.model import Job, Model
-from fastmf.models.rotation import balanced_basis
-from fastmf.models.training import Training
 from fastmf.scoring.factors import Factors
 
 ENOUGH_EPOCHS = 10  # A fit that is stopped sooner still depends on where it began.
@@ -34,15 +33,13 @@ def without_auto(model: Model, job: Job) -> Model:
     return replace(model, alpha=chosen["alpha"], confidence=chosen["confidence"])
 
 
-def revive(training: Training) -> None:
-    """Give the dimensions that a larger λ has all but removed the strength to grow back soon."""
-    learned = training.learned()
-    floor = 0.01 * learned["regularization"]
-    if training.RATINGS:  # Together they then move a prediction by a small share of the ratings' spread.
-        floor = 0.03 * math.prod(training.backend.shape) ** 0.5 / training.rank
-    grams = [training.gram(side) for side in SIDES]
-    for side, matrix in enumerate(balanced_basis(grams, False, floor)):
-        training.transform(side, matrix)
+def reviving_epoch(training: Any) -> float:
+    """An epoch that gives the dimensions which a larger λ has all but removed the strength to grow back."""
+    if not training.RATINGS:
+        return float(training.epoch(revive=True))
+    # Together they then move a prediction by a small share of the ratings' spread.
+    training.balance(floor=0.03 * math.prod(training.backend.shape) ** 0.5 / training.rank)
+    return float(training.epoch())
 
 
 class WarmPath:
@@ -55,12 +52,12 @@ class WarmPath:
         """Go on from the last fit until an epoch takes less than `tolerance` off the loss."""
         training = model._begin(self.job)
         previous, self.regularization = self.regularization, training.learned()["regularization"]
-        if previous <= MAX_FALL * self.regularization:
+        if warm := previous <= MAX_FALL * self.regularization:
             training.sides, training.losses = self.sides, [math.inf]
-            revive(training)
         self.sides, losses, strengths = training.sides, training.losses, np.zeros(training.rank)
-        for _ in range(model.epochs or training.MAX_EPOCHS):
-            if not math.isfinite(training.step()):
+        for epoch in range(model.epochs or training.MAX_EPOCHS):
+            losses.append(reviving_epoch(training) if warm and epoch == 0 else training.epoch())
+            if not math.isfinite(losses[-1]):
                 raise ValueError(f"{model!r} overflowed: its parameters or the values are too large")
             before, strengths = strengths, np.linalg.eigvalsh(training.gram(ITEMS))
             growing = (strengths > GROWTH * before + 1e-6 * (1 + strengths[-1])).any()
