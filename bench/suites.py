@@ -54,6 +54,22 @@ def sgd(case):
 
 
 @suite()
+def nonnegative(case):
+    """Time to the test error of tuned LIBMF with non-negative factors, and cmfrec's first epochs."""
+    key = f"{case.key}, non-negative"
+    if peer := case.run("libmf.sgd", nonnegative=True, **case.tuned("libmf", key, nonnegative=True)):
+        rows = {}
+        for name, biases in (("fastmf SGD", True), ("fastmf SGD, biases=False", False)):
+            options = {"target": peer["rmse"], "nonnegative": True, "biases": biases}
+            tuned = case.tuned("fastmf", f"{key}, biases={biases}", **options)
+            rows[name] = case.run("fastmf.to_error", method="SGD", **options, **tuned)
+        yield (
+            "time to LIBMF's test error",
+            rows | {"LIBMF": peer, "cmfrec": case.run("cmfrec.nonnegative", epochs=2)},
+        )
+
+
+@suite()
 def csv(case):
     """From a text file to a saved model, start-up included, beside mf-train."""
     settings = case.tuned("libmf", case.key)
@@ -63,6 +79,11 @@ def csv(case):
         epochs = case.run("fastmf.to_error", method="BayesianALS", target=peer["rmse"])["epochs"]
         ours = case.run("fastmf.from_file", epochs=epochs, holdout=0)
         rows[f"fastmf --epochs {epochs} --holdout 0"] = ours
+        tuned = case.tuned("fastmf", case.key, target=peer["rmse"])
+        epochs = case.run("fastmf.to_error", method="SGD", target=peer["rmse"], **tuned)["epochs"]
+        rows["fastmf --method sgd, tuned"] = case.run(
+            "fastmf.from_file", method="sgd", epochs=epochs, holdout=0, **tuned
+        )
     yield "wall time from text to a saved model", rows | {"mf-train, tuned": peer}
 
 

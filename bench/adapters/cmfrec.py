@@ -51,3 +51,10 @@ def quality(case):
     train, test, shape = case.split()
     factors, result = _fit(case, train.matrix(shape))
     return result | scores.rmse(factors.predict(test.user, test.item), train, test)
+
+
+def nonnegative(case, epochs):
+    train, test, shape = case.split()
+    # Its biases are then non-negative too, so they cannot follow a centring.
+    factors, result = _fit(case, train.matrix(shape), k=case.rank, nonneg=True, center=False, niter=epochs)
+    return result | scores.rmse(factors.predict(test.user, test.item), train, test) | {"epochs": epochs}

@@ -77,14 +77,14 @@ def to_error(case, method, target, **parameters):
     return result | {"seconds": seconds} | _error(model, train, test)
 
 
-def search(case, target):
+def search(case, target, **fixed):
     """The settings of SGD, on a grid, that reach `target` in the fewest epochs or else come nearest."""
 
     def shortfall(settings):
-        result = to_error(case, "SGD", target, **settings)
+        result = to_error(case, "SGD", target, **settings, **fixed)
         return max(result["rmse"], target), result["epochs"]
 
-    grid = product((0.02, 0.03, 0.04, 0.06, 0.1), (0.1, 0.14))
+    grid = product((0.02, 0.03, 0.04, 0.06, 0.1), (0.1, 0.15))
     return min(({"regularization": penalty, "learning_rate": rate} for penalty, rate in grid), key=shortfall)
 
 
@@ -104,7 +104,7 @@ def from_file(case, **options):
     options = {"rank": case.rank, "threads": case.threads} | options
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "model.safetensors"
-        words = [f"--{name}={value}" for name, value in options.items()]
+        words = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
         result = run_command([sys.executable, "-m", "fastmf", "train", source, "-o", path, *words])
         return result | _error(fastmf.load(path), train, test)
 

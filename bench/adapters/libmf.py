@@ -21,9 +21,9 @@ def _text_files(case):
     return datasets.as_text(f"{name}-train.txt", train, " "), datasets.as_text(f"{name}-test.txt", test, " ")
 
 
-def _command(case, regularization, learning_rate, epochs):
+def _command(case, regularization, learning_rate, epochs, nonnegative=False):
     options = {"-k": case.rank, "-s": case.threads, "-l2": regularization, "-r": learning_rate, "-t": epochs}
-    return [str(word) for word in (case.libmf.resolve(), *sum(options.items(), ()))]
+    return [str(word) for word in (case.libmf.resolve(), *sum(options.items(), ()), *["--nmf"] * nonnegative)]
 
 
 def _error(case, model):
@@ -66,12 +66,18 @@ def from_file(case, **settings):
         return run_command([*_command(case, **settings), "--quiet", train, model]) | _error(case, model)
 
 
-def search(case):
+def search(case, nonnegative=False):
     """The fewest epochs that come within 0.05% of the best test error on a grid."""
     train, test = _text_files(case)
     trials = []
     for regularization, learning_rate in product((0.035, 0.045, 0.05, 0.07, 0.1, 0.15), (0.07, 0.1)):
-        command = [*_command(case, regularization, learning_rate, 40), "-p", test, train, os.devnull]
+        command = [
+            *_command(case, regularization, learning_rate, 40, nonnegative),
+            "-p",
+            test,
+            train,
+            os.devnull,
+        ]
         errors = np.loadtxt(subprocess.check_output(command).splitlines(), skiprows=1, usecols=2)
         trials += [(epoch, error, regularization, learning_rate) for epoch, error in enumerate(errors, 1)]
     good_enough = 1.0005 * min(trial[1] for trial in trials)

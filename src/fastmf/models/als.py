@@ -92,6 +92,9 @@ def search_regularization(
 
         start = noise_level(inner, objective.per_entry) * training.units.scale
         chosen = follow_path(error, 0.6 * start, 0.6, 20, margin=1e-3)
+        # The best λ follows the noise level from the sample to the whole: fully if it is charged per entry.
+        # Otherwise it lies between that and the noise-to-prior ratio, which does not change with size.
+        chosen *= (level / start) ** (1 if objective.per_entry else 0.5)
     return replace(objective, regularization=chosen), training if whole else None
 
 

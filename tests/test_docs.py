@@ -1,0 +1,63 @@
+"""Runs every code sample in the README, the manual and the docstrings."""
+
+import doctest
+import re
+import shlex
+from importlib import import_module
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import fastmf
+from fastmf.cli import main
+from tests.samples import planted
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SOURCE = Path(fastmf.__file__).parent
+MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if b">>>" in path.read_bytes()]
+
+
+@pytest.fixture
+def sample_files(tmp_path, monkeypatch):
+    """The files that the samples name."""
+    monkeypatch.chdir(tmp_path)
+    ratings = pd.DataFrame(planted(80, 50))
+    ratings["user"] = np.array(["ann", "bo", *(f"user {n}" for n in range(78))])[ratings["user"]]
+    for name in ("ratings.csv", "2024.csv.gz"):
+        ratings[::2].to_csv(name, index=False)
+    ratings[1::2].to_csv("next-week.csv", index=False)
+    ratings[1::2].to_parquet("2023.parquet")
+
+
+@pytest.mark.usefixtures("sample_files")
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page.name != "spark.md"], ids=lambda page: page.name
+)
+def test_samples_run(page):
+    names = {}
+    for language, code in re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text("utf-8")):
+        if language == "python":
+            exec(compile(code, page.name, "exec"), names)
+        for line in re.findall(r"(?m)^fastmf (.*)", code if language == "sh" else ""):
+            result = CliRunner().invoke(main, shlex.split(line, comments=True))
+            assert result.exit_code == 0, result.output
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
+            assert anchor in [re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("path", MODULES, ids=lambda path: path.stem)
+def test_docstring_examples_hold(path):
+    module = import_module(".".join(["fastmf", *path.relative_to(SOURCE).with_suffix("").parts]))
+    assert doctest.testmod(module).failed == 0
