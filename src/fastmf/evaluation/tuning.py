@@ -78,6 +78,7 @@ class Search:
     def __init__(self, models: list[Any], cv: int, seed: int) -> None:
         self.models, self.seed, self.costs = models, seed, np.full((len(models), cv), np.inf)
         self.stopped = False
+        self.chosen: dict[int, Model] = {}  # with "auto" as the first fold settled it
         groups: dict[Any, list[int]] = {}
         same_epochs = len({model.epochs for model in models}) == 1  # A warm start would hide their effect.
         for at, model in enumerate(models):
@@ -89,10 +90,10 @@ class Search:
             for group in groups.values()
         ]
 
-    def tolerance(self, at: int) -> float:
-        """FINE if this setting came near the best on the first fold."""
+    def may_win(self, at: int) -> bool:
+        """Whether this setting came near the best on the first fold."""
         best = self.costs[:, 0].min()
-        return FINE if self.costs[at, 0] <= best + CLOSE * abs(best) else ROUGH
+        return bool(self.costs[at, 0] <= best + CLOSE * abs(best))
 
     def run(self, number: int, fold: Fold, advance: Callable[..., None]) -> None:
         for path in self.paths:
@@ -104,9 +105,12 @@ class Search:
                 if len(path) == 1:
                     factors = replace(self.models[at]).fit(fold.backend)._factors
                 else:
-                    self.models[at] = without_auto(self.models[at], warm.job)
                     # The first fold can only go by how the previous λ did.
-                    factors = warm.fit(self.models[at], self.tolerance(at if number else path[step - 1]))
+                    careful = self.may_win(at if number else path[step - 1])
+                    anew = careful or number == 0
+                    model = without_auto(self.models[at], warm.job) if anew else self.chosen[at]
+                    self.chosen.setdefault(at, model)
+                    factors = warm.fit(model, FINE if careful else ROUGH)
                 self.costs[at, number] = fold.cost(factors)
                 advance(1)
 
@@ -151,8 +155,8 @@ def tune(
 
     Within a fold, `ALS` and `ImplicitALS` fits that differ only in `regularization` go on from one another,
     and those far from the best stop early, so their scores are near those of separate fits, not equal.
-    For such fits an "auto" `alpha` or `confidence` is chosen on the first fold only. Rankings are scored on
-    at most 10,000 random users per fold.
+    Those also keep the first fold's choice of an "auto" `alpha` or `confidence`. Rankings are scored on at
+    most 10,000 random users per fold.
 
     >>> import fastmf
     >>> ratings = [(user, item, user * item % 5) for user in range(20) for item in range(10)]

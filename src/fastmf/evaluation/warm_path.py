@@ -54,7 +54,8 @@ class WarmPath:
         previous, self.regularization = self.regularization, training.learned()["regularization"]
         if warm := previous <= MAX_FALL * self.regularization:
             training.sides, training.losses = self.sides, [math.inf]
-        self.sides, losses, strengths = training.sides, training.losses, np.zeros(training.rank)
+        self.sides, losses = training.sides, training.losses
+        strengths: Any = 0
         for epoch in range(model.epochs or training.MAX_EPOCHS):
             losses.append(reviving_epoch(training) if warm and epoch == 0 else training.epoch())
             if not math.isfinite(losses[-1]):
