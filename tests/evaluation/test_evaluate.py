@@ -9,7 +9,7 @@ from tests.samples import clicks, planted, split
 
 
 def test_ranking_metrics_match_a_case_worked_by_hand():
-    # User 0 wants {1, 3} and gets 1, 2, 3. User 1 wants {0, 1, 2, 4} and gets 5, 4. User 2 gets nothing right.
+    # User 0 wants {1, 3} and gets 1, 2, 3. User 1 wants {0, 1, 2, 4} and gets 5, 4. User 2 gets none.
     relevant = Seen(np.array([0, 2, 6, 7]), np.int32([1, 3, 0, 1, 2, 4, 9]))
     hits = Hits(
         np.int32([0, 0, 0, 1, 1, 2]), np.int32([1, 2, 3, 5, 4, 1]), None, np.int32([1, 2, 3, 1, 2, 1])

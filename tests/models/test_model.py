@@ -183,9 +183,9 @@ def test_nothing_to_fit_is_an_error(method):
 
 
 def test_a_size_that_cannot_fit_in_memory_is_refused_with_the_need(method, monkeypatch):
-    monkeypatch.setattr("fastmf._system.limits.usable_memory", lambda: 1e9)
-    with pytest.raises(ValueError, match=r"rank 4096 .* needs [\d.]+ GB"):
-        method(4096).fit(planted(100_000, 10, 0.1))
+    monkeypatch.setattr("fastmf._system.limits.usable_memory", lambda: 5e8)
+    with pytest.raises(ValueError, match=r"rank 2048 .* needs [\d.]+ GB"):
+        method(2048).fit(planted(100_000, 10, 0.1))
 
 
 def fitted_factors():

@@ -58,9 +58,11 @@ cdef void substitute(const float* factor, const float* inverse_pivots, float* x,
                      Py_ssize_t span) noexcept nogil:
     """x ← (RᵀR)⁻¹ x"""
     cdef Py_ssize_t i, start, columns = round_up(size, LANES)
+    cdef float solved
     for i in range(size):
         start = i // LANES * LANES
-        add_scaled(x + start, x + start, -x[i] * inverse_pivots[i], factor + i * span + start, columns - start)
+        solved = x[i] * inverse_pivots[i]
+        add_scaled(x + start, x + start, -solved, factor + i * span + start, columns - start)
     for i in reversed(range(size)):
         start = i // LANES * LANES
         x[i] = inverse_pivots[i] * (

@@ -12,7 +12,8 @@ from fastmf._kernels import simd
 from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, useful_threads, zeros
 from fastmf.data.matrix import Rows
 
-READINGS = ("ratings", "linear", "log", "binary")
+CONFIDENCE: dict[str, Any] = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}
+READINGS = ("ratings", *CONFIDENCE)  # in the kernel's order
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,7 @@ class Equations:
                 0 if fixed_biases is None else fixed_biases[rows.indices]
             )
             return np.ones_like(values) * weights, targets * weights
-        f = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}[self.reading]
-        emphasis = self.gain * f(values) * weights
+        emphasis = self.gain * CONFIDENCE[self.reading](values) * weights
         return emphasis, 1 + emphasis
 
 

@@ -1,6 +1,7 @@
 """The entries dealt into a grid of blocks, for race-free SGD."""
 
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,7 +47,7 @@ class Grid:
         )  # fmt: skip
 
     def descend(
-        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, **steps: float
+        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, **steps: Any
     ) -> float:
         """Visit every block once, a diagonal at a time, and return the squared error met on the way."""
         n_stripes = len(self.starts)
@@ -55,6 +56,7 @@ class Grid:
             diagonal = stripes[(shift + np.arange(self.size)) % n_stripes]
             simd.descend_diagonal(
                 self.entries, self.weights, self.user_cuts, self.starts, self.stops, diagonal,
-                *vectors, *states, errors, **steps, n_threads=self.n_threads,
+                vectors[USERS], vectors[ITEMS], states[USERS], states[ITEMS], errors,
+                **steps, n_threads=self.n_threads,
             )  # fmt: skip
         return float(errors.sum())

@@ -83,6 +83,7 @@ class Candidates:
                 keys, block, packed, words, n_threads,
             )  # fmt: skip
             keys.sort(axis=1)
-        columns = [np.empty(keys.size, dtype) for dtype in (np.int32, np.int32, np.float32, np.int32)]
-        found = simd.decode_keys(keys, *columns)
-        return Hits(*(column[:found] for column in columns))
+        owners, labels, ranks = (np.empty(keys.size, np.int32) for _ in range(3))
+        scores = np.empty(keys.size, np.float32)
+        found = simd.decode_keys(keys, owners, labels, scores, ranks)
+        return Hits(owners[:found], labels[:found], scores[:found], ranks[:found])

@@ -45,7 +45,7 @@ def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) 
 
 
 def measure(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -> dict[str, float]:
-    results = {}
+    results: dict[str, float] = {}
     for k in dict.fromkeys(k for _, k in wanted):
         if k:
             per_user, coverage = replace(holdout, k=k).rankings(factors)

@@ -66,7 +66,7 @@ def noise_level(backend: Backend, per_entry: bool) -> float:
 def search_regularization(
     job: Job, model: PenalizedRatings, objective: Objective
 ) -> tuple[Objective, Alternation | None]:
-    """The objective with the λ that predicts held-out entries best and, if that saw all users, its training."""
+    """The objective whose λ predicts held-out entries best and, if that saw all users, its training."""
     backend, count = job.backend, job.backend.summary.count
     level = noise_level(backend, objective.per_entry) * Units.of(backend, model.biases).scale
     if count < MIN_ENTRIES:

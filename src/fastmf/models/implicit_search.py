@@ -10,12 +10,14 @@ from fastmf.backends.base import USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
+from fastmf.data.matrix import Matrix, Rows
 from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.model import Job
 from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
 from fastmf.scoring.holdout import Holdout
 
 SAMPLE_ENTRIES = 1_500_000
+SAMPLE_ROWS = 40_000  # items, and half the users, that a search works with
 JUDGES = 8000  # users whose rankings are scored
 LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
 FIRST_EMPHASIS = 3.0
@@ -70,22 +72,40 @@ class Search:
         return confidence, emphasis, strength
 
 
+def popular_part(matrix: Matrix) -> Matrix:
+    """Without the items past the SAMPLE_ROWS most popular. They would cost time and top no list."""
+    rows = matrix.by_user
+    if rows.n_columns <= SAMPLE_ROWS:
+        return matrix
+    kept = np.sort(
+        np.argsort(-np.bincount(rows.indices, minlength=rows.n_columns), kind="stable")[:SAMPLE_ROWS]
+    )
+    codes = np.full(rows.n_columns, -1, np.int32)
+    codes[kept] = np.arange(len(kept))
+    entries = np.flatnonzero(codes[rows.indices] >= 0)
+    weights = None if rows.weights is None else rows.weights[entries]
+    offsets, indices = np.searchsorted(entries, rows.offsets), codes[rows.indices[entries]]
+    part = Rows(offsets, indices, rows.values[entries], weights, len(kept))
+    return Matrix(matrix.users, matrix.items.subset(kept), part)
+
+
 def search_objective(job: Job, rank: int, given: dict[str, Any], verbose: bool | None) -> Objective:
     """`given` holds the fields of `Objective` that are not "auto"."""
-    backend = job.backend
-    summary = backend.summary
-    if summary.count < MIN_ENTRIES:
-        search = Search(given, CpuBackend(backend.sample(MIN_ENTRIES, job.seed), 1))
-        return search.objective(given.get("confidence", "binary"), FIRST_EMPHASIS, 0.15)
+    backend, count = job.backend, job.backend.summary.count
+    size = min(SAMPLE_ENTRIES, 2 * SAMPLE_ROWS * count // int(np.count_nonzero(backend.counts[USERS])))
+    matrix = backend.sample(size, job.seed)
+    backend.release()
+    sample, growth = CpuBackend(popular_part(matrix), backend.n_threads), count / len(matrix.by_user.indices)
+    if sample.summary.count < MIN_ENTRIES:
+        return Search(given, sample).objective(given.get("confidence", "binary"), FIRST_EMPHASIS, 0.15)
     with (
-        holding_out(backend, SAMPLE_ENTRIES, SAMPLE_ENTRIES, True, job.seed) as (inner, holdout),
+        holding_out(sample, count, count, True, job.seed) as (inner, holdout),
         progress("choosing parameters", None, " steps", verbose) as advance,
     ):
         judges = np.random.default_rng(job.seed).permutation(np.unique(holdout.users))[:JUDGES]
         holdout = replace(holdout.take(np.isin(holdout.users, judges)), k=LIST_LENGTH)
         search = Search(given, inner)
-        training = ImplicitAlternation(
-            Job(inner, job.seed, None), rank, search.objective("binary", 1, 1), exact=False
-        )
+        first, useful_rank = search.objective("binary", 1, 1), min(rank, *inner.shape)
+        training = ImplicitAlternation(Job(inner, job.seed, None), useful_rank, first, exact=False)
         setting = search.best(training, holdout, advance)
-        return search.objective(*setting, growth=summary.count / inner.summary.count)
+        return search.objective(*setting, growth=growth * sample.summary.count / inner.summary.count)

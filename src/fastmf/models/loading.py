@@ -20,7 +20,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     description, tensors = model_file.read_tensors(path, "fastmf model")
     try:
         contents = model_file.parse(description, tensors)
-        model = METHODS[contents.method](**contents.parameters | {"n_threads": None, "verbose": None})
+        model = METHODS[contents.method](**contents.parameters).set_params(n_threads=None, verbose=None)
         model._adopt(contents.fitted, contents.seen, contents.history)
         model._check_learned()
     except model_file.MALFORMED as error:

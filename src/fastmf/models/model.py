@@ -14,6 +14,7 @@ from fastmf._system.checks import check_integer
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
+from fastmf.data.interactions import Interactions
 from fastmf.data.reading import as_interactions
 from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.store import Store, is_store
@@ -27,7 +28,7 @@ from fastmf.models.training import Fitted, Training
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
 
-MAX_RANK = 4096
+MAX_RANK = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,7 @@ class Model(FoldableModel):
             from fastmf.backends.spark import SparkBackend
 
             return SparkBackend(SparkEntries.of(data), self._duplicates, self._threads)
+        source: Store | Interactions
         if y is None and (isinstance(data, Store) or is_store(data)):
             source = data if isinstance(data, Store) else Store(data)
         else:
@@ -90,7 +92,7 @@ class Model(FoldableModel):
         return Checkpoint(folder, {"method": type(self).__name__} | parameters, inputs)
 
     def _begin_from(self, checkpoint: Checkpoint, job: Job) -> Training:
-        """Begin as the checkpoint's run did, if there was one: with its seed, and what it chose for "auto"."""
+        """Begin as the checkpoint's run did, if there was one: with its seed and its choice for "auto"."""
         learned, parameters = checkpoint.notes.get("learned", {}), self.get_params()
         chosen = {name: value for name, value in learned.items() if parameters.get(name) == "auto"}
         seed = checkpoint.notes.setdefault("seed", job.seed)
@@ -111,7 +113,7 @@ class Model(FoldableModel):
         """Learn the factors afresh, and return the model.
 
         `data` is whatever `fastmf.read` takes, or (n, 2) pairs of ids with their values in `y`.
-        `user_features` and `item_features` are each a frame or a file of ids and attributes, or (ids, matrix).
+        `user_features` and `item_features` are frames or files of ids and attributes, or (ids, matrix).
         With `validation` data the fit stops once that no longer improves, and keeps its best epoch.
         `init` is a fitted model to start from; rows are matched by id.
         `callback` gets each epoch's entry of `history_`, and ends the fit by returning True.

@@ -78,11 +78,11 @@ class Factors:
             simd.pair_products(
                 self.users.vectors, self.items.vectors, users[run], items[run], products, threads
             )
-            out[run], both_known = self.mean, True
+            out[run], both_known = self.mean, np.ones(len(products), bool)
             for side, codes in zip(self.sides, (users[run], items[run]), strict=True):
                 if self.biased:
                     products += side.biases.take(codes) * (codes >= 0)
                 else:
-                    both_known = both_known & side.known.take(codes) & (codes >= 0)
+                    both_known &= side.known.take(codes) & (codes >= 0)
             out[run] += products if self.biased else np.where(both_known, products, np.float64(self.average))
         return out if self.bounds is None else out.clip(*self.bounds, out=out)

@@ -51,7 +51,7 @@ class Ranker:
 
     @cached_property
     def stranger(self) -> Floats:
-        """The query for an unknown user: the item biases rank alone or, without any, the average user does."""
+        """The query for an unknown user: zeros, so that the item biases rank; without any, the mean user."""
         users = self.factors.users
         if self.factors.biased:
             return np.zeros(self.factors.rank, np.float32)
@@ -78,7 +78,7 @@ class Ranker:
             vectors, basis = rows.vectors, rows.extras.get("basis")
             if self.factors.rank == 1 and basis is not None:
                 # Every cosine would be ±1. The directions of who rated what serve instead, the first most.
-                vectors = basis / np.sqrt(np.arange(1, basis.shape[1] + 1, dtype=np.float32))
+                vectors = (basis / np.sqrt(1 + np.arange(basis.shape[1]))).astype(np.float32)
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
             unit = vectors / np.where(lengths > 0, lengths, 1).astype(np.float32)[:, None]
             no_biases = np.zeros(len(unit), np.float32)
@@ -88,7 +88,7 @@ class Ranker:
             )
         unit, candidates = self._directions[side]
         for run in list(slices(len(codes), candidates.batch_size(n, self.n_threads))) or [slice(0, 0)]:
-            asked = np.flatnonzero(unit[codes[run]].any(axis=1) & (codes[run] >= 0))
+            asked = np.flatnonzero(unit[codes[run]].any(axis=1)).astype(np.int32)
             own, places = codes[run][asked], np.arange(len(asked), dtype=np.int64)
             hits = candidates.top(unit[own], n, Exclusions(places, places + 1, own), self.n_threads)
             yield run, hits._replace(queries=asked[hits.queries], scores=hits.scores.clip(-1, 1))
