@@ -174,7 +174,8 @@ class FeatureEncoder:
             codes = np.sort(np.random.default_rng(0).choice(codes, SAMPLE_ROWS, replace=False))
         rows = table.rows[codes]
         numeric = {name: column for name, column in table.columns.items() if isinstance(column, np.ndarray)}
-        n_ramps = min(max(MAX_WIDTH // 2 // max(len(numeric), 1), 1), MAX_RAMPS)
+        n_filled = sum(not np.isnan(column[rows[:1000]]).all() for column in numeric.values())
+        n_ramps = min(max(MAX_WIDTH // 2 // max(n_filled, 1), 1), MAX_RAMPS)
         ramps: list[Coding] = [Ramps.of(name, column[rows], n_ramps) for name, column in numeric.items()]
         others: list[Coding] = [
             SparseColumns.of(name, column[rows])
@@ -247,10 +248,10 @@ class FeatureEncoder:
 
 def _is_sound(coding: Coding) -> bool:
     if isinstance(coding, Ramps):
-        sound = np.isfinite(coding.knots).all() and (np.diff(coding.knots) > 0).all()
+        sound = bool(np.isfinite(coding.knots).all() and (np.diff(coding.knots) > 0).all())
     elif isinstance(coding, Tags):
         sound = set(map(type, coding.tags)) == {str}
     else:
         pairs = zip(coding.kept, coding.ranges, strict=True)
         sound = all(type(at) is int and at >= 0 and 0 < size < np.inf for at, size in pairs)
-    return bool(sound) and isinstance(coding.name, str) and coding.width > 0
+    return sound and isinstance(coding.name, str) and coding.width > 0

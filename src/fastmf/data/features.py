@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 _ROW_NUMBERS = re.compile(r"|index|rownames?|unnamed\d+|indexlevel\d+")
+_TITLE = r"\((?P<year>[12]\d{3})\)\s*$"
+_DATE = r"^(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:$|[T ])"
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,6 +166,8 @@ def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str,
                 columns[name] = _tags(cells)
             else:
                 columns[name] = _numbers(cells, name)
+            if is_text(cells) or cells.null_count == len(cells):
+                columns[f"the year in {name}"] = _years(cells)
         except pa.ArrowException:
             raise TypeError(f"column {name!r} must hold numbers, text or lists, not {cells.type}") from None
     return columns
@@ -175,6 +179,20 @@ def _numbers(cells: "pa.Array", name: str) -> NDArray[np.float64]:
     is_time = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
     numbers = seconds_of(cells) if is_time else to_numpy(cells.cast("float64", safe=False))
     return _finite(np.where(nulls(cells), np.nan, numbers), f"column {name!r}")
+
+
+def _years(cells: "pa.Array") -> NDArray[np.float64]:
+    """Of dates such as 1995-12-15, and of titles such as `Heat (1995)`, which movie files are full of."""
+    import pyarrow.compute as pc
+
+    if not is_text(cells):
+        return np.full(len(cells), np.nan)
+    titled, year, month, day = (
+        _numbers(part, "")
+        for pattern in (_TITLE, _DATE)
+        for part in pc.extract_regex(cells, pattern).flatten()
+    )
+    return np.fmax(titled, year + (month - 1) / 12 + (day - 1) / 372)
 
 
 def _vectors(cells: "pa.Array", name: str) -> NDArray[np.float64]:

@@ -67,8 +67,8 @@ class BayesianALS(Model):
 
     @property
     def _ranker(self) -> Ranker:
-        if has_taste(self._fitted) and getattr(self._cached_ranker, "n_threads", None) != self._threads:
-            self._cached_ranker = TasteRanker(self._fitted, self._threads)
+        if has_taste(self._fitted) and self.n_threads not in self._rankers:
+            self._rankers = {self.n_threads: TasteRanker(self._fitted, self._threads)}
         return super()._ranker
 
     def _about(self, side: int, name: str) -> Any:

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Doubles, padded_width, random_vectors
+from fastmf.backends.dense import Doubles, Floats, padded_width, random_vectors
 from fastmf.models.model import Job
-from fastmf.models.posterior import N_LEVELS, Posterior, mean_of_centers, recenter, weight_levels
+from fastmf.models.posterior import N_LEVELS, Posterior, bordered, mean_of_centers, recenter, weight_levels
 from fastmf.models.regression import FeatureRegression
 from fastmf.models.taste_for_new import POOLING, with_taste, without_taste
 from fastmf.models.training import Fitted, Training
@@ -64,13 +64,18 @@ class Beliefs(Training):
             if beliefs:
                 self.carry_beliefs(init)
 
+    def biases(self, side: int) -> Floats:
+        biases = self.sides[side].biases
+        assert biases is not None
+        return biases
+
     def carry_beliefs(self, init: Fitted) -> None:
         """Go on from where another Bayesian fit ended."""
         learned = init.learned
         self.noise, self.warm_up = learned["noise"] * self.unit / learned["unit"], 0
         self.tried, self.trial_end = int(learned["tried"]), 1
         centers = [learned[f"{role}.cold_slopes"][0] for role in ROLES]
-        self.sides[USERS].biases -= mean_of_centers(*centers)  # type: ignore[operator]
+        self.biases(USERS)[:] -= mean_of_centers(*centers)
         for side, role, own, posterior in zip(SIDES, ROLES, self.sides, self.posteriors, strict=True):
             recenter(own, centers[side], centers[1 - side], undo=True)
             old = Posterior(
@@ -85,10 +90,20 @@ class Beliefs(Training):
             regression.ridges[:shared] = ridges[:shared]
             regression.start_from(regression.products(own))
             own.vectors[self.backend.counts[side] == 0] = 0
+            if "features" in init.factors.sides[side].extras:
+                self.widen_prior(side)
         if self.tried_entries < 1.1 * learned["tried_entries"]:
             self.tried_entries = learned["tried_entries"]
         elif self.rank < self.max_rank:
             self.grow()
+
+    def widen_prior(self, side: int) -> None:
+        """What earlier features explained and these do not must fit in the prior, or it would be lost."""
+        own, regression, posterior = self.sides[side], self.regressions[side], self.posteriors[side]
+        solved = self.backend.counts[side] > 0
+        gram = bordered(self.gram(side), np.square(self.biases(side)[solved]).sum(dtype=float))
+        residuals = regression.residual_gram(gram, regression.products(own)).diagonal() / solved.sum()
+        posterior.prior_variances = np.maximum(posterior.prior_variances, residuals)
 
     def grow(self) -> None:
         """Try more dimensions: faint ones, with the prior of the weakest."""
@@ -128,8 +143,8 @@ class Beliefs(Training):
                 rows = self.in_data_units(differences, cold_slopes[1 - side][0])
                 learned |= given.learned(side, rows=rows, basis=self.basis_slopes(side, CONSTANT))
         factors = self.factors(sides, self.units)
-        for side, totals, basis in zip(factors.sides, self.backend.totals, self.bases, strict=True):
-            side.extras.update(totals=totals.astype(np.float32)[:, None], basis=basis)
+        for own, totals, basis in zip(factors.sides, self.backend.totals, self.bases, strict=True):
+            own.extras.update(totals=totals.astype(np.float32)[:, None], basis=basis)
         mean = factors.mean + self.units.scale * mean_of_centers(cold_slopes[USERS][0], cold_slopes[ITEMS][0])
         fitted = Fitted(replace(factors, mean=mean), learned | {POOLING: 0.0})
         if self.features[ITEMS] and self.rank < self.max_rank:

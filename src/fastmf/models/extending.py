@@ -21,6 +21,14 @@ from fastmf.scoring.seen import Seen
 BATCH = 1 << 14  # rows per call of the solver, which bounds the memory of their equations
 
 
+def joined(ids: Ids, fresh: Ids) -> Ids:
+    """Integers can be slipped into their places, which is far quicker than a union's hashing and sorting."""
+    old, new = ids.sorted, fresh.sorted
+    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
+        return Ids(np.insert(old, np.searchsorted(old, new), new))
+    return ids.union(fresh)
+
+
 def with_blank_rows(side: Side, ids: Ids, fresh: Codes) -> Side:
     """A copy for `ids`, which are the side's own but for those with the ascending codes `fresh`."""
     cuts = fresh - np.arange(len(fresh))
@@ -31,8 +39,8 @@ def with_blank_rows(side: Side, ids: Ids, fresh: Codes) -> Side:
         blank = np.zeros_like(array[:1])  # A few long copies are several times faster than a scatter.
         return np.concatenate([piece for part in np.split(array, cuts) for piece in (blank, part)][1:])
 
-    arrays = [spread(array) for array in (side.vectors, side.biases, side.counts, side.known)]
-    return Side(ids, *arrays, {name: spread(array) for name, array in side.extras.items()})  # type: ignore[call-arg]
+    vectors, biases, counts, known = map(spread, (side.vectors, side.biases, side.counts, side.known))
+    return Side(ids, vectors, biases, counts, known, {name: spread(x) for name, x in side.extras.items()})
 
 
 class Extension:
@@ -58,7 +66,7 @@ class Extension:
         old = self.sides[side]
         codes = old.ids.locate(ids, ROLES[side])
         if (new := codes < 0).any():
-            both = old.ids.union(ids)
+            both = joined(old.ids, ids.subset(np.flatnonzero(new)))
             codes = both.locate(ids, ROLES[side])
             self.sides[side] = with_blank_rows(old, both, codes[new])
             if self.seen is not None:
@@ -163,7 +171,7 @@ def completed(
     The model holds no values. A stand-in rating is the prediction, a stand-in count a typical one.
     """
     history = Seen.of_pairs(*seen.pairs(users), len(users))
-    missing = history.without(Seen(rows.offsets, rows.indices)) if len(history.items) else history
+    missing = history.without(Seen(rows.offsets, rows.indices))
     if len(missing.items) == 0:
         return rows, None
     if before.bounds is None:
@@ -173,5 +181,5 @@ def completed(
         values, shares = scores - given.origin, missing.counts / history.counts.clip(1)
     ends = np.repeat(rows.offsets[1:], missing.counts)
     weights = None if rows.weights is None else np.insert(rows.weights, ends, rows.weights.mean())
-    indices, values = np.insert(rows.indices, ends, missing.items), np.insert(rows.values, ends, values)
-    return Rows(offsets_of(rows.counts + missing.counts), indices, values, weights, rows.n_columns), shares
+    indices, stored = np.insert(rows.indices, ends, missing.items), np.insert(rows.values, ends, values)
+    return Rows(offsets_of(rows.counts + missing.counts), indices, stored, weights, rows.n_columns), shares

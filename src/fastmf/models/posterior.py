@@ -69,3 +69,10 @@ def recenter(own: Embedding, own_center: Doubles, other_center: Doubles, undo: b
 def mean_of_centers(user_center: Doubles, item_center: Doubles) -> float:
     """What `recenter` takes from every score, and the mean must gain."""
     return float(user_center[:-1] @ item_center[:-1] + user_center[-1] + item_center[-1])
+
+
+def bordered(matrix: Doubles, corner: float) -> Doubles:
+    """A matrix over vectors extended to (vector, bias)."""
+    out = np.zeros(np.add(matrix.shape, 1))
+    out[:-1, :-1], out[-1, -1] = matrix, corner
+    return out

@@ -5,6 +5,7 @@ will likely do so among new items too. A user's coordinate is that mean surprise
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from fastmf.backends.top import Codes
 from fastmf.models.folding import NewRows
 from fastmf.models.side_features import cold_slopes
 from fastmf.models.training import Fitted
-from fastmf.scoring.factors import Factors, Side
+from fastmf.scoring.factors import ROLES, Factors, Side
 from fastmf.scoring.ranking import Batches, Ranker
 
 # How many entries without any surprise are added to each user's. 0: the model has no such dimension.
@@ -82,8 +83,11 @@ def with_taste(fitted: Fitted, backend: Backend, item_features: Floats) -> Fitte
         replace(own, vectors=np.c_[own.vectors, column.astype(np.float32)])
         for own, column in zip((users, items), columns, strict=True)
     )
-    slopes = np.insert(slopes, -1, size * (np.arange(len(slopes)) == 0), axis=1)
-    learned = fitted.learned | {POOLING: pooling, "item.features.cold.rows": slopes}
+    learned: dict[str, Any] = fitted.learned | {POOLING: pooling}
+    for role, coordinate in zip(ROLES, (0, size), strict=True):
+        if (name := f"{role}.features.cold.rows") in learned:
+            learned[name] = np.insert(learned[name], -1, 0, axis=1)
+            learned[name][0, -2] = coordinate
     return Fitted(replace(fitted.factors, sides=(first, second)), learned)
 
 

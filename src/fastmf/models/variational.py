@@ -8,6 +8,7 @@ from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.equations import CG
 from fastmf.models.beliefs import FAINT, Beliefs
+from fastmf.models.posterior import bordered
 from fastmf.models.rotation import balancing
 
 STILL = (
@@ -20,7 +21,7 @@ class Variational(Beliefs):
         """E[(vector, 1)²], averaged over the entries."""
         vectors, totals = self.sides[side].vectors, self.backend.totals[side].astype(np.float32)
         parts = [totals[rows] @ np.square(vectors[rows]) for rows in slices(len(totals), 4096)]
-        means = np.sum(parts, axis=0, dtype=np.float64)[: self.rank]
+        means = np.array(parts).sum(axis=0, dtype=np.float64)[: self.rank]
         spread = self.weight_levels[side] @ self.posteriors[side].variances[:, :-1]
         return np.r_[(means + spread) / self.backend.summary.weight, 1]
 
@@ -45,9 +46,7 @@ class Variational(Beliefs):
             self.solve(USERS)  # New users first learn from the items carried over.
         self.solve(ITEMS)
         objective, squares = self.solve(USERS)
-        grams = [
-            bordered(self.gram(side), np.square(self.sides[side].biases).sum(dtype=float)) for side in SIDES
-        ]
+        grams = [bordered(self.gram(side), np.square(self.biases(side)).sum(dtype=float)) for side in SIDES]
         products = [self.regressions[side].products(self.sides[side]) for side in SIDES]
 
         # The expected squared error: the users' objective less its prior terms, plus the variances' share.
@@ -108,20 +107,12 @@ class Variational(Beliefs):
 
     def measure_change(self) -> None:
         """How far this epoch has moved some typical predictions, as a share of the noise."""
-        users, items = (own[rows] for own, rows in zip(self.sides, self.backend.typical_rows, strict=True))
-        probes = np.einsum("ij,ij->i", users.vectors, items.vectors[::-1]) + users.biases + items.biases[::-1]
-        self.probes, self.change = (
-            probes,
-            float(np.mean((probes - self.probes) ** 2) * self.unit / self.noise),
-        )
+        users, items = self.backend.typical_rows[USERS], self.backend.typical_rows[ITEMS][::-1]
+        products = np.einsum("ij,ij->i", self.sides[USERS].vectors[users], self.sides[ITEMS].vectors[items])
+        probes = products + self.biases(USERS)[users] + self.biases(ITEMS)[items]
+        self.change = float(np.mean((probes - self.probes) ** 2) * self.unit / self.noise)
+        self.probes = probes
 
     @property
     def converged(self) -> bool:
         return len(self.losses) > self.trial_end and self.change < STILL
-
-
-def bordered(matrix: Doubles, corner: float) -> Doubles:
-    """A matrix over vectors extended to (vector, bias)."""
-    out = np.zeros(np.add(matrix.shape, 1))
-    out[:-1, :-1], out[-1, -1] = matrix, corner
-    return out
