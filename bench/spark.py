@@ -19,7 +19,7 @@ SOURCES = {
     "1m": lambda: datasets.Ratings(*datasets.synthetic(6040, 3706, draws=1_250_000)),
     "10m": partial(datasets.load, "10m"),
 }
-# The λ with the least test error under MLlib's objective on both matrices, of 0.03, 0.045, 0.06, 0.08 and 0.11.
+# The best λ for MLlib's objective on both matrices, of 0.03, 0.045, 0.06, 0.08 and 0.11.
 MLLIB_REGULARIZATION = 0.06
 
 
@@ -93,14 +93,14 @@ def main(data, rank, epochs, master, target, mllib_only):
     """Time whole fits, after both libraries have warmed the session up on a tiny matrix."""
     with session(master) as spark:
         tiny, contest, rows = Contest(spark, "tiny"), Contest(spark, data), {}
+        tiny.frame = tiny.frame.repartition(2 * spark.sparkContext.defaultParallelism)  # for every executor
         if target is None:
             tiny.mllib(rank, 2)
             rows["MLlib"] = contest.mllib(rank, epochs)
             target = rows["MLlib"]["rmse"]
         if not mllib_only:
-            tiny.fastmf(fastmf.ALS(rank, epochs=2, **scores.PENALTIES))
-            rows["fastmf ALS, to that error"] = contest.fastmf(fastmf.ALS(rank, **scores.PENALTIES), target)
-            rows["BayesianALS, to that error"] = contest.fastmf(fastmf.BayesianALS(rank), target)
+            tiny.fastmf(fastmf.BayesianALS(rank, epochs=2))
+            rows["fastmf BayesianALS, to that error"] = contest.fastmf(fastmf.BayesianALS(rank), target)
             rows["ALS(), whole fit"] = contest.fastmf(fastmf.ALS(rank))
             rows["BayesianALS(), whole fit"] = contest.fastmf(fastmf.BayesianALS(rank))
     show(f"{data}, rank {rank}, {master}", rows)

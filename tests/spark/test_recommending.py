@@ -28,7 +28,7 @@ def test_every_user_gets_one_machines_list_without_what_the_frame_shows(spark, m
 
 
 def test_chosen_users_strangers_named_columns_and_options_work(spark, model):
-    seen, users = {"b": ["é1", "é2", "new"], "a": [7, -5, -5]}, [7, -5]
+    seen, users = {"b": ["é1", "é2", "new", "é4"], "a": [7, -5, -5, -5], "rating": [1, 2, 3, None]}, [7, -5]
     on_spark = fastmf.read(spark.createDataFrame(pa.table(seen)), user="a", item="b")
     lists = ordered(model.recommend(users, 99, seen=on_spark, deny=["é3"]).toArrow())
     assert lists == ordered(
@@ -42,6 +42,20 @@ def test_ids_beyond_sparks_integers_come_back_as_decimals(spark):
     model = fastmf.ImplicitALS(rank=2).fit({"user": users, "item": [1, 2]})
     lists = ordered(model.recommend(seen=spark.sql("SELECT 1 AS user, 1 AS item")).toArrow())
     assert (lists["user"], lists["item"]) == (users.tolist(), [2, 1])
+
+
+def test_no_users_or_nothing_seen_is_no_special_case(frame, model):
+    assert model.recommend([], seen=frame).count() == 0
+    assert model.recommend([-5], 3, seen=frame.limit(0)).count() == 3
+
+
+def test_a_frame_can_be_predicted_and_evaluated_on_the_driver(spark, model, table):
+    held = table[-100:]
+    frame = spark.createDataFrame(held)
+    np.testing.assert_array_equal(model.predict(frame), model.predict(held))
+    assert fastmf.evaluate(model, frame, seen=fastmf.read(frame.limit(9))) == fastmf.evaluate(
+        model, held, seen=held[:9]
+    )
 
 
 def test_mistakes_are_reported_before_any_job(spark, frame, model):

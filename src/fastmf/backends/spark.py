@@ -28,6 +28,7 @@ from fastmf.data.matrix import Matrix, Rows, offsets_of
 from fastmf.data.spark_frames import SparkEntries
 
 BLOCK_ENTRIES = 1 << 23
+ROW_ENTRIES = 16  # A row's vector costs a task about as much as this many entries.
 MAX_BLOCKS = 1 << 16
 
 
@@ -71,8 +72,8 @@ class SparkBackend(Backend):
         )
 
         user_cuts, item_cuts = (
-            np.unique(balanced_cuts(counts, block_count(self.context, counts.sum() / BLOCK_ENTRIES)))
-            for counts in census.counts
+            np.unique(balanced_cuts(sizes, block_count(self.context, sizes.sum() / BLOCK_ENTRIES)))
+            for sizes in (counts + ROW_ENTRIES for counts in census.counts)
         )
         ids, origin, n_users = self.context.broadcast(census.ids), self.origin, self.shape[USERS]
         self._held.callback(ids.destroy)
@@ -114,7 +115,7 @@ class SparkBackend(Backend):
             self._held.close()
 
     def _each_block(self, side: int, work: Callable[..., Any], *shared: Any) -> list[Any]:
-        """work(block, *shared) for each block, in one job. A task may run twice, so `work` changes nothing."""
+        """work(block, *shared) for each block, in one job. Tasks may run twice: `work` changes nothing."""
         packed = self._sender.pack(shared)
         results = (
             self._blocks[side].map(lambda block: (block.digest, work(block, *received(packed)))).collect()

@@ -193,7 +193,7 @@ def user_block(
 
 
 def _undecided(entries: Arrays, grouped: Grouped, rule: str) -> NDArray[np.uint32]:
-    """The positions of repeats that `rule` forbids, or among which only the order of the rows could choose."""
+    """The positions of repeats that `rule` forbids, or among which only the rows' order could choose."""
     repeats = grouped.repeats()
     if rule in ("sum", "mean") or not repeats.any():
         return grouped.positions[:0]

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from fastmf.backends.dense import padded
 
-BROADCAST_BYTES = 1 << 17  # Smaller arrays travel with the task.
+BROADCAST_BYTES = 1 << 19  # Smaller arrays travel with the task.
 
 
 def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
@@ -49,7 +49,7 @@ def received(packed: Any) -> Any:
 
 
 class Sender:
-    """Knows arrays by their content: one half-epoch's fixed side is the next one's start, and features stay."""
+    """Knows arrays by their content: a half-epoch's fixed side is the next one's start; features stay."""
 
     def __init__(self, context: Any) -> None:
         self._context, self._n_jobs = context, 0

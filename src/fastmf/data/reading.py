@@ -86,7 +86,10 @@ def read_pairs(
 ) -> tuple["pa.Array", "pa.Array"]:
     """The user and the item of every row, in order. `like` gives its id types to files."""
     given = {"user": user, "item": item}
-    if isinstance(source, Interactions | Store) or is_store(source):
+    if is_spark(source):
+        unchosen = {} if isinstance(source, SparkEntries) else _ONLY_IDS
+        source = SparkEntries.of(source, given | unchosen).only("user", "item")
+    if isinstance(source, Interactions | Store | SparkEntries) or is_store(source):
         opened = [source]
     elif not is_sparse((opened := open_sources(source, given))[0]):
         kinds = _kinds(like) if opened[0].label else {}

@@ -96,6 +96,10 @@ class SparkEntries:
     def __repr__(self) -> str:
         return f"<SparkEntries: {', '.join(f'{role}={name!r}' for role, name in self.columns.items())}>"
 
+    def only(self, *roles: str) -> "SparkEntries":
+        kept = {role: name for role, name in self.columns.items() if role in roles}
+        return replace(self, frame=_selected(self.frame, map(list(self.columns).index, kept)), columns=kept)
+
     def load(self) -> Interactions:
         """All entries, in the driver's memory."""
         import pyarrow as pa

@@ -67,8 +67,8 @@ def recommend_on_spark(model: Any, users: Any, seen: Any, **options: Any) -> Any
     """`model.recommend`, lazily, where `seen` is a Spark DataFrame or what `fastmf.read` made of one."""
     from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-    source = SparkEntries.of(seen, {} if isinstance(seen, SparkEntries) else {"value": False, "time": False})
-    session, frame = source.frame.sparkSession, source.frame.select(source.frame.columns[:2])
+    source = SparkEntries.of(seen).only("user", "item", "value")  # A row without a value is no entry.
+    session, frame = source.frame.sparkSession, source.frame
     asked = model.user_index
     if users is not None:
         encoder = Encoder()
@@ -88,9 +88,8 @@ def recommend_on_spark(model: Any, users: Any, seen: Any, **options: Any) -> Any
 
     n_partitions = block_count(session.sparkContext, len(asked) / PARTITION_USERS)
     cuts = np.unique(np.linspace(0, len(asked), n_partitions * BLOCKS_PER_PARTITION + 1).astype(np.int64))
-    columns = {role: source.columns[role] for role in ("user", "item")}
     model = copy(model).set_params(n_threads=None, verbose=False)  # An executor has its own threads.
-    request = _Request(model, asked, cuts, columns, options, to_arrow_schema(schema))
+    request = _Request(model, asked, cuts, source.columns, options, to_arrow_schema(schema))
     sent = session.sparkContext.broadcast(request)
     shares = session.range(len(cuts) - 1, numPartitions=1).selectExpr(
         "id AS block", "CAST(NULL AS BINARY) AS pairs"
