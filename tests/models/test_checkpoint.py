@@ -146,6 +146,18 @@ def test_init_is_the_same_when_read_from_its_file(tmp_path):
     assert_same(again, first)
 
 
+@pytest.mark.parametrize("method", ["BayesianALS", "ImplicitALS"])
+def test_features_are_resumed_with_and_must_be_the_same(method, tmp_path):
+    kind, items = getattr(fastmf, method), [f"i{code}" for code in range(90)]
+    features = {"item": items, "year": np.arange(90.0), "genre": ["a", "b", "c"] * 30}
+    model = resumed_after_every_epoch(lambda: kind(6, epochs=6), ratings(), tmp_path, item_features=features)
+    assert_same(model, kind(6, epochs=6).fit(ratings(), item_features=features))
+    with pytest.raises(ValueError, match="other features"):
+        kind(6, epochs=6).fit(
+            ratings(), item_features=features | {"genre": ["a", "b"] * 45}, checkpoint=tmp_path
+        )
+
+
 def test_a_store_resumes_what_began_in_memory(tmp_path):
     with pytest.raises(Crash):
         fastmf.ALS(epochs=5).fit(ratings(), checkpoint=tmp_path / "saved", callback=crash_in(3))
