@@ -5,7 +5,7 @@ cdef float RAMP[2 * LINE]  # zeros, then ones: a window on it masks the start of
 RAMP[:] = [0] * LINE + [1] * LINE
 
 # Added to the diagonal, relatively, so that a singular matrix still has a factor in float32.
-cdef float JITTER = 1e-6
+cdef float JITTER = 4e-6
 
 
 cdef void add_outer_products(float* gram, Py_ssize_t size, Py_ssize_t span, const float** vectors,
@@ -25,15 +25,19 @@ cdef void add_outer_products(float* gram, Py_ssize_t size, Py_ssize_t span, cons
         product(Product(strip, 1, span, strip, span, rows, 1, True), gram, span, size, columns, True)
 
 
-cdef void factorize(float* gram, float* inverse_pivots, Py_ssize_t size, Py_ssize_t span) noexcept nogil:
-    """gram = RᵀR. R replaces the upper triangle, except that its diagonal goes to `inverse_pivots`."""
+cdef void factorize(float* gram, float* inverse_pivots, Py_ssize_t size, Py_ssize_t span,
+                    float typical) noexcept nogil:
+    """gram = RᵀR. R replaces the upper triangle, except that its diagonal goes to `inverse_pivots`.
+
+    The jitter is even below the `typical` diagonal entry, so a singular system gets a short solution.
+    """
     cdef Py_ssize_t block, stop, start, i, above, c, columns = round_up(size, LANES)
     cdef float* row
     cdef float* corner
     cdef float floor
     cdef vec total, scale
     for i in range(size):
-        inverse_pivots[i] = JITTER * gram[i * span + i]
+        inverse_pivots[i] = JITTER * max(gram[i * span + i], typical)
     for block from 0 <= block < size by TILE_ROWS:
         stop, start = min(block + TILE_ROWS, size), block // LANES * LANES
         corner = gram + block * span + start
@@ -46,9 +50,9 @@ cdef void factorize(float* gram, float* inverse_pivots, Py_ssize_t size, Py_ssiz
                 for above in range(block, i):
                     total = vfma(vsplat(gram[above * span + i]), vload(gram + above * span + c), total)
                 vstore(row + c, vsub(vload(row + c), total))
-            # What is left of a dependent column is rounding noise: keep it out of later rows.
             inverse_pivots[i] = 1 / sqrtf(max(row[i], 0) + floor) if floor > 0 else 0
-            scale = vsplat(inverse_pivots[i] if row[i] > floor else 0)
+            # Where rounding has outgrown the jitter, keep it out of later rows.
+            scale = vsplat(inverse_pivots[i] if row[i] > -floor / 4 else 0)
             vstore(row + start, vmul(vload(row + start), vload(&RAMP[LINE - 1 - (i - start)])))
             for c from start <= c < columns by LANES:
                 vstore(row + c, vmul(scale, vload(row + c)))

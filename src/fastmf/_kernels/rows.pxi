@@ -220,14 +220,20 @@ cdef inline void add_row_of(float* out, Table table, Py_ssize_t row, Py_ssize_t 
         add_combination(out, table.coefficients + row * table.count, table.basis, table.count, span, 1)
 
 
-cdef void build_gram(const Problem* p, const Workspace* w, Py_ssize_t count) noexcept nogil:
+cdef float build_gram(const Problem* p, const Workspace* w, Py_ssize_t count) noexcept nogil:
+    """Return the mean of the diagonal, without the penalty."""
     cdef Py_ssize_t i
+    cdef float* row
+    cdef float trace = 0
     memset(w.gram, 0, p.size * p.span * sizeof(float))
-    for i in range(p.size):
-        if p.coupling != NULL and i < p.width:
-            copy(w.gram + i * p.span, p.coupling + i * p.width, p.width)
-        w.gram[i * p.span + i] += w.diagonal[i]
     add_outer_products(w.gram, p.size, p.span, w.neighbors, w.weights, count, p.width, w.strip)
+    for i in range(p.size):
+        row = w.gram + i * p.span
+        trace += row[i]
+        if p.coupling != NULL and i < p.width:
+            add_scaled(row, row, 1, p.coupling + i * p.width, p.width)
+        row[i] += w.diagonal[i]
+    return trace / p.size
 
 
 cdef inline float precondition(const Problem* p, const Workspace* w, Py_ssize_t length) noexcept nogil:
@@ -301,11 +307,10 @@ cdef inline float solve_row(const Problem* p, const Workspace* w, Py_ssize_t row
         for c from 0 <= c < length by LANES:
             vstore(w.inverse + c, vdiv(vsplat(1), vfma(vsplat(weight), vload(p.moments + c),
                                                        vmax(vload(w.diagonal + c), vsplat(1e-12)))))
-    else:
-        build_gram(p, w, count)
-    if p.method == CHOLESKY:
-        factorize(w.gram, w.inverse, p.size, p.span)
+    elif p.method == CHOLESKY:
+        factorize(w.gram, w.inverse, p.size, p.span, build_gram(p, w, count))
     if p.method == NONNEGATIVE:
+        build_gram(p, w, count)
         objective -= descend(w.gram, w.inverse, w.x, w.residual, p.size, p.span, width, p.steps, p.tolerance)
     else:
         objective -= conjugate_gradients(p, w, count, width, negligible)

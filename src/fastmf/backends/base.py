@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,10 +115,10 @@ class Backend(ABC):
         return len(self.ids[USERS]), len(self.ids[ITEMS])
 
     @cached_property
-    def totals(self) -> list[Doubles]:
+    def totals(self) -> Sequence[NDArray[Any]]:
         """The weight of each user's and of each item's entries."""
         if not self.weighted:
-            return [counts.astype(np.float64) for counts in self.counts]
+            return self.counts
         ones = [padded(np.ones((n, 1))) for n in self.shape]
         return [self.add_neighbors(side, ones[1 - side], True)[:, 0].astype(np.float64) for side in SIDES]
 

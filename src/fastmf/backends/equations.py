@@ -1,8 +1,8 @@
 """The least-squares problem of each row, and the one solver that every method hands it to."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -105,12 +105,18 @@ def with_bias(per_dimension: ArrayLike, for_bias: ArrayLike) -> Floats:
 
 def batches(rows: Rows, entry_work: int, row_work: int, n_threads: int) -> Iterator[tuple[slice, int]]:
     """Runs of rows short enough for Ctrl-C to be heard, each with the threads that it is worth."""
-    work = int(rows.offsets[-1] - rows.offsets[0]) * entry_work + len(rows) * row_work
-    cuts = [0, len(rows)]
-    if work > STEP_WORK * n_threads:
-        done = (rows.offsets - rows.offsets[0]) * entry_work + np.arange(len(rows) + 1) * row_work
-        cuts = sorted({*cuts, *np.searchsorted(done, np.arange(0, work, STEP_WORK * n_threads)).tolist()})
-    return ((slice(*run), useful_threads(work, n_threads)) for run in pairwise(cuts) if run[1])
+
+    def work_before(row: int) -> int:
+        return int(rows.offsets[row] - rows.offsets[0]) * entry_work + row * row_work
+
+    start, threads = 0, useful_threads(work_before(len(rows)), n_threads)
+    while start < len(rows):
+        enough = work_before(start) + STEP_WORK * n_threads
+        stop = len(rows)
+        if work_before(stop) > enough:
+            stop = bisect_left(range(stop), enough, start + 1, key=work_before)
+        yield slice(start, stop), threads
+        start = stop
 
 
 def solve_rows(

@@ -48,7 +48,7 @@ def measure(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -
     results: dict[str, float] = {}
     for k in dict.fromkeys(k for _, k in wanted):
         if k:
-            per_user, coverage = replace(holdout, k=k).rankings(factors)
+            per_user, coverage = holdout.rankings(factors, k)
             found = {name: float(values.mean()) for name, values in per_user.items()} | {"coverage": coverage}
         else:
             found = rating_metrics(holdout.errors(factors), holdout.weights)

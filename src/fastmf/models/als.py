@@ -59,7 +59,7 @@ def noise_level(backend: Backend, per_entry: bool) -> float:
     summary = backend.summary
     if per_entry:
         return float(sum((np.count_nonzero(counts) / summary.count) ** 0.5 for counts in backend.counts))
-    busy = (totals @ totals / summary.weight for totals in backend.totals)  # the weight of an entry's row
+    busy = (np.linalg.norm(totals) ** 2 / summary.weight for totals in backend.totals)  # of an entry's row
     return float(sum((weight * summary.mean_weight) ** 0.5 for weight in busy))
 
 

@@ -73,9 +73,9 @@ class Holdout:
         relevant = Seen.of_pairs(self.users, self.items, int(self.users.max(initial=0)) + 1)
         return relevant if self.seen is None else relevant.without(self.seen)
 
-    def rankings(self, factors: Factors) -> tuple[dict[str, Doubles], float]:
+    def rankings(self, factors: Factors, k: int | None = None) -> tuple[dict[str, Doubles], float]:
         """Each ranking measure for every user with a relevant item, and the catalogue coverage."""
-        users = np.flatnonzero(self.relevant.counts).astype(np.int32)
+        users, k = np.flatnonzero(self.relevant.counts).astype(np.int32), k or self.k
         if len(users) == 0:
             raise ValueError(
                 "there is nothing to rank: the held-out data has no item that its user has not seen"
@@ -83,8 +83,8 @@ class Holdout:
         ranker, shown, parts = Ranker(factors, self.n_threads), np.zeros(self.shape[1], bool), []
         codes = self.known(0, users)
         excluded = Exclusions.none(len(users)) if self.seen is None else self.seen.exclusions(codes)
-        for run, hits in ranker.recommendations(codes, self.k, excluded, ranker.candidates()):
-            parts.append(per_user_metrics(hits, users[run], self.relevant, self.k))
+        for run, hits in ranker.recommendations(codes, k, excluded, ranker.candidates()):
+            parts.append(per_user_metrics(hits, users[run], self.relevant, k))
             shown[hits.labels] = True
         per_user = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
         return per_user, float(shown.sum() / factors.items.known.sum())

@@ -77,8 +77,10 @@ class Ranker:
             rows = self.factors.sides[side]
             vectors, basis = rows.vectors, rows.extras.get("basis")
             if self.factors.rank == 1 and basis is not None:
-                # Every cosine would be ±1. The directions of who rated what serve instead, the first most.
-                vectors = (basis / np.sqrt(1 + np.arange(basis.shape[1]))).astype(np.float32)
+                # Every cosine would be ±1. The directions of who rated what serve instead, the strong
+                # ones most: a column's length is one over its singular value.
+                squares = np.einsum("ij,ij->j", basis, basis).clip(1e-30)
+                vectors = (basis / squares / np.sqrt(1 + np.arange(len(squares)))).astype(np.float32)
             lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
             unit = vectors / np.where(lengths > 0, lengths, 1).astype(np.float32)[:, None]
             no_biases = np.zeros(len(unit), np.float32)
