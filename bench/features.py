@@ -24,6 +24,7 @@ CHOICES = {
     "niter": [5, 10, 30],
 }
 START = {"w_item": 3, "lambda_": 20, "k": 40, "k_item": 0, "item_bias": False, "bias_lambda": 3, "niter": 10}
+# The best that searches over this grid and a narrower one have found.
 TUNED = {
     "movietweetings": START | {"w_item": 300, "lambda_": 3, "k": 8, "niter": 30},
     "movielens": START | {"w_item": 300, "lambda_": 3, "k": 16},
@@ -130,7 +131,10 @@ def known():
 def clicks():
     for name in datasets.REAL:
         ratings, items, rows = datasets.load(name), attributes(name)[1], {}
-        train, test = (part.clicks(ratings.shape) for part in datasets.split(ratings))
+        train, test = datasets.split(ratings)
+        train, test = (
+            part.clicks(ratings.shape) for part in (train, test.take(np.isin(test.user, train.user)))
+        )
         choices = {"none": {}, "real": {"item_features": items}, "noise": noise(ratings.shape, 20)}
         for label, features in choices.items():
             with measured() as result:

@@ -178,7 +178,7 @@ def completed(
         values, shares = np.full(len(missing.items), np.median(given.by_user.values)), None
     else:
         scores = replace(before, bounds=None).predict(np.repeat(users, missing.counts), missing.items, 1)
-        values, shares = scores - given.origin, missing.counts / history.counts.clip(1)
+        values, shares = (scores - given.origin).astype(np.float32), missing.counts / history.counts.clip(1)
     ends = np.repeat(rows.offsets[1:], missing.counts)
     weights = None if rows.weights is None else np.insert(rows.weights, ends, rows.weights.mean())
     indices, stored = np.insert(rows.indices, ends, missing.items), np.insert(rows.values, ends, values)

@@ -11,9 +11,8 @@ from fastmf.models.beliefs import FAINT, Beliefs
 from fastmf.models.posterior import bordered
 from fastmf.models.rotation import balancing
 
-STILL = (
-    5e-5  # Converged when an epoch moves typical predictions by less than this share of the noise variance.
-)
+# Converged when an epoch moves typical predictions by less than this share of the noise variance.
+STILL = 5e-5
 
 
 class Variational(Beliefs):
@@ -115,4 +114,5 @@ class Variational(Beliefs):
 
     @property
     def converged(self) -> bool:
-        return len(self.losses) > self.trial_end and self.change < STILL
+        # The ridges of side features creep on long after the predictions have stopped improving.
+        return len(self.losses) > self.trial_end and self.change < STILL * (2 if any(self.features) else 1)
