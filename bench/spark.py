@@ -55,7 +55,7 @@ class Contest:
 
         cores = (
             self.frame.sparkSession.sparkContext.defaultParallelism
-        )  # faster than its default of 10 blocks
+        )  # as many blocks as fastmf makes
         peer = ALS(rank=rank, maxIter=epochs, regParam=MLLIB_REGULARIZATION, ratingCol="value", seed=0)
         began = time.perf_counter()
         model = peer.setNumBlocks(cores).fit(self.frame)
