@@ -53,9 +53,7 @@ class Contest:
     def mllib(self, rank, epochs):
         from pyspark.ml.recommendation import ALS
 
-        cores = (
-            self.frame.sparkSession.sparkContext.defaultParallelism
-        )  # as many blocks as fastmf makes
+        cores = self.frame.sparkSession.sparkContext.defaultParallelism  # as many blocks as fastmf makes
         peer = ALS(rank=rank, maxIter=epochs, regParam=MLLIB_REGULARIZATION, ratingCol="value", seed=0)
         began = time.perf_counter()
         model = peer.setNumBlocks(cores).fit(self.frame)
