@@ -23,13 +23,14 @@ def suite(data=("10m",), ranked=True):
 @suite()
 def als(case):
     """ALS per epoch, and the loss, beside cmfrec and NumPy."""
-    rows = {
-        "fastmf CG": case.run("fastmf.als", solver="cg"),
-        "fastmf Cholesky": case.run("fastmf.als", solver="cholesky"),
-        "cmfrec CG": case.run("cmfrec.als", solver="cg"),
-        "cmfrec Cholesky": case.run("cmfrec.als", solver="cholesky"),
-        "NumPy": case.run("numpy.als"),
-    }
+    rows = {name: case.run(f"{name}.als", solver="cg") for name in ("fastmf", "cmfrec")}
+    yield f"seconds per epoch, and the loss after {case.epochs}", rows | {"NumPy": case.run("numpy.als")}
+
+
+@suite()
+def cholesky(case):
+    """The same with the exact solver, beside cmfrec's."""
+    rows = {name: case.run(f"{name}.als", solver="cholesky") for name in ("fastmf", "cmfrec")}
     yield f"seconds per epoch, and the loss after {case.epochs}", rows
 
 

@@ -3,6 +3,8 @@
 include "vectors.pxi"
 include "dense.pxi"
 include "gram.pxi"
+include "row_problem.pxi"
 include "rows.pxi"
+include "neighbors.pxi"
 include "sgd.pxi"
 include "top.pxi"

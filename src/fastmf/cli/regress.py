@@ -6,9 +6,11 @@ from typing import Any
 
 import click
 
+from fastmf.cli.command import INPUT, Command
 
-@click.command()
-@click.argument("file", type=click.Path(exists=True))
+
+@click.command(cls=Command)
+@click.argument("file", type=INPUT)
 @click.option("--target", required=True, metavar="COLUMN", help="The column to predict.")
 @click.option(
     "--feature",

@@ -81,15 +81,19 @@ class Ids:
         return Ids(normalized(self.sorted[codes], ""))
 
     def union(self, other: "Ids") -> "Ids":
-        if len(self) == 0 or (self.locate(other, "new") < 0).any():
-            encoder = Encoder()
-            encoder.add(self.sorted)
-            encoder.add(other.sorted)
-            both = encoder.finish()[0]
-            if len(self) and both.kind != self.kind:
-                raise ValueError("the ids do not fit in 64 bits together: give them as text")
-            return both
-        return self
+        fresh = other.subset(np.flatnonzero(self.locate(other, "new") < 0))
+        if len(fresh) == 0 or len(self) == 0:
+            return self if len(self) else other
+        old, new = self.sorted, fresh.sorted
+        if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
+            return Ids(np.insert(old, np.searchsorted(old, new), new))  # far quicker than hashing and sorting
+        encoder = Encoder()
+        encoder.add(old)
+        encoder.add(new)
+        both = encoder.finish()[0]
+        if both.kind != self.kind:
+            raise ValueError("the ids do not fit in 64 bits together: give them as text")
+        return both
 
     def locate(self, ids: Any, role: str) -> NDArray[np.int32]:
         """The code of each of `ids`, or -1 where it is unknown. `role` is "user" or "item", for messages."""

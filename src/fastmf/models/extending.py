@@ -21,14 +21,6 @@ from fastmf.scoring.seen import Seen
 BATCH = 1 << 14  # rows per call of the solver, which bounds the memory of their equations
 
 
-def joined(ids: Ids, fresh: Ids) -> Ids:
-    """Integers can be slipped into their places, which is far quicker than a union's hashing and sorting."""
-    old, new = ids.sorted, fresh.sorted
-    if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
-        return Ids(np.insert(old, np.searchsorted(old, new), new))
-    return ids.union(fresh)
-
-
 def with_blank_rows(side: Side, ids: Ids, fresh: Codes) -> Side:
     """A copy for `ids`, which are the side's own but for those with the ascending codes `fresh`."""
     cuts = fresh - np.arange(len(fresh))
@@ -66,7 +58,7 @@ class Extension:
         old = self.sides[side]
         codes = old.ids.locate(ids, ROLES[side])
         if (new := codes < 0).any():
-            both = joined(old.ids, ids.subset(np.flatnonzero(new)))
+            both = old.ids.union(ids)
             codes = both.locate(ids, ROLES[side])
             self.sides[side] = with_blank_rows(old, both, codes[new])
             if self.seen is not None:

@@ -74,9 +74,8 @@ class FoldableModel(FittedModel):
             None if weights is None else weights[kept],
             len(neighbors),
         )
-        return NewRows(USERS, rows, factors.users, user, factors.items, neighbors, factors.mean, 1), values[
-            kept
-        ]
+        new = NewRows(USERS, rows, factors.users, user, factors.items, neighbors, factors.mean, 1)
+        return new, values[kept]
 
     def recommend_for(
         self, items: Any, values: Any = None, n: int = 10, *, allow: Any = None, deny: Any = None

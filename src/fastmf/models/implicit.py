@@ -63,7 +63,11 @@ class ImplicitALS(Penalized):
             chosen["confidence"] = self.confidence
         elif job.backend.summary.low == job.backend.summary.high:
             chosen["confidence"] = "binary"
-        objective = Objective(**chosen) if len(chosen) == 4 else search_objective(job, self.rank, chosen, self.verbose)
+        objective = (
+            Objective(**chosen)
+            if len(chosen) == 4
+            else search_objective(job, self.rank, chosen, self.verbose)
+        )
         return ImplicitAlternation(job, self.rank, objective, self.solver == "cholesky")
 
     def _row_system(self, new: NewRows) -> RowSystem:
