@@ -16,7 +16,7 @@ test: build .venv/test.group
 lint: build .venv/test.group .venv/lint.group
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/cython-lint $(filter-out %.h,$(KERNELS))
+	PATH="$(CURDIR)/$(BIN):$$PATH" cython-lint $(filter-out %.h,$(KERNELS))
 	$(BIN)/mypy
 
 bench: build .venv/peers.group

@@ -13,6 +13,8 @@ from bench.numpy_baseline import Factors
 
 threadpool_limits(1, "blas")  # It calls BLAS from inside its own threads.
 
+LAMBDAS = [scores.PENALTIES["bias_regularization"]] * 2 + [scores.PENALTIES["regularization"]] * 4
+
 
 class _EpochClock(io.StringIO):
     """It has no callback, but prints a line as each epoch ends."""
@@ -35,10 +37,9 @@ def _fit(case, matrix, **parameters):
 
 def als(case, solver):
     ratings = case.ratings()
-    on_factors, on_biases = scores.PENALTIES["regularization"], scores.PENALTIES["bias_regularization"]
     parameters = {
         "k": case.rank,
-        "lambda_": [on_biases] * 2 + [on_factors] * 4,
+        "lambda_": LAMBDAS,
         "use_cg": solver == "cg",
         "finalize_chol": False,
     }
@@ -47,14 +48,16 @@ def als(case, solver):
     return per_epoch(result, clock.ends) | scores.rating_loss(factors, ratings)
 
 
-def quality(case):
+def quality(case, **parameters):
     train, test, shape = case.split()
-    factors, result = _fit(case, train.matrix(shape))
+    factors, result = _fit(case, train.matrix(shape), **parameters)
     return result | scores.rmse(factors.predict(test.user, test.item), train, test)
 
 
+def stopped(case, epochs):
+    return quality(case, k=case.rank, lambda_=LAMBDAS, finalize_chol=False, niter=epochs)
+
+
 def nonnegative(case, epochs):
-    train, test, shape = case.split()
     # Its biases are then non-negative too, so they cannot follow a centring.
-    factors, result = _fit(case, train.matrix(shape), k=case.rank, nonneg=True, center=False, niter=epochs)
-    return result | scores.rmse(factors.predict(test.user, test.item), train, test) | {"epochs": epochs}
+    return quality(case, k=case.rank, nonneg=True, center=False, niter=epochs) | {"epochs": epochs}

@@ -77,6 +77,13 @@ def to_error(case, method, target, **parameters):
     return result | {"seconds": seconds} | _error(model, train, test)
 
 
+def curve(case):
+    train, test, shape = case.split()
+    model = _model(case, "BayesianALS", rank=case.rank)
+    model.fit(train.matrix(shape), validation=test.matrix(shape))
+    return [{"seconds": record["seconds"], "rmse": record["validation_rmse"]} for record in model.history_]
+
+
 def search(case, target, **fixed):
     """The settings of SGD, on a grid, that reach `target` in the fewest epochs or else come nearest."""
 
