@@ -61,3 +61,19 @@ def test_one_epoch_from_its_own_result_loses_nothing():
     again = fastmf.BayesianALS(epochs=1).fit(train, init=model)
     assert again.rank_ == model.rank_
     assert rmse(again, test) < 1.003 * rmse(model, test)
+
+
+@pytest.mark.parametrize("shape", [(1000, 3), (6, 5000), (20_000, 5)])
+def test_a_side_with_few_ids_is_fitted(shape):
+    train, test = split(planted(*shape, 0.7, rank=1))
+    assert rmse(fastmf.BayesianALS().fit(train), test) < 0.9 * test["rating"].std()
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize(
+    "skew", [lambda x: np.exp(0.8 * x), lambda x: 1.0 * (x > 2.8)], ids=["lognormal", "rare"]
+)
+def test_heavy_tails_are_not_overfitted(skew, seed):
+    data = planted(500, 300, 0.2, rank=5, noise=0.5, seed=seed)
+    train, test = split(data | {"rating": skew(data["rating"] - 12)})
+    assert rmse(fastmf.BayesianALS().fit(train), test) < 1.03 * test["rating"].std()

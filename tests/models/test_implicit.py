@@ -97,3 +97,10 @@ def test_defaults_rank_real_data_nearly_as_well_as_a_search(name, tuned_irspack)
         fastmf.ImplicitALS().fit(train), take(test, np.isin(test["user"], train["user"]))
     )
     assert results["ndcg@10"] >= 0.98 * tuned_irspack > results["baseline_ndcg@10"]
+
+
+def test_a_very_sparse_log_ranks_nearly_as_well_as_popularity():
+    train, test = ({"user": part["user"], "item": part["item"]} for part in real("movielens"))
+    sparse = take(train, np.random.default_rng(0).random(len(train["user"])) < 0.06)
+    results = fastmf.evaluate(fastmf.ImplicitALS().fit(sparse), test)
+    assert results["ndcg@10"] > 0.88 * results["baseline_ndcg@10"]

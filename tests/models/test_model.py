@@ -185,7 +185,7 @@ def test_nothing_to_fit_is_an_error(method):
 def test_a_size_that_cannot_fit_in_memory_is_refused_with_the_need(method, monkeypatch):
     monkeypatch.setattr("fastmf._system.limits.usable_memory", lambda: 5e8)
     with pytest.raises(ValueError, match=r"rank 2048 .* needs [\d.]+ GB"):
-        method(2048).fit(planted(100_000, 10, 0.1))
+        method(2048).fit(sp.eye(50_000))
 
 
 def fitted_factors():
@@ -221,3 +221,33 @@ def test_ctrl_c_stops_a_fit():
         child.stdout.readline()
         child.send_signal(signal.SIGINT)
         assert b"KeyboardInterrupt" in child.communicate(timeout=60)[1]
+
+
+def test_pairs_without_values_are_never_taken_for_ratings(rating_method):
+    model, pairs = rating_method(2).fit(TRAIN), {"user": TEST["user"], "item": TEST["item"]}
+    for use in (
+        rating_method().fit,
+        model.fold_in,
+        model.score,
+        lambda data: model.fit(TRAIN, validation=data),
+    ):
+        with pytest.raises(ValueError, match="needs ratings"):
+            use(pairs)
+    assert {"rmse", "ndcg@10"} & fastmf.evaluate(model, pairs).keys() == {"ndcg@10"}
+
+
+def test_held_out_data_with_only_unknown_ids_is_refused(method):
+    strangers = TEST | {"user": TEST["user"] + 1000, "item": TEST["item"] + 1000}
+    with pytest.raises(ValueError, match="validation has no pair"):
+        method(2).fit(TRAIN, validation=strangers)
+    with pytest.raises(ValueError, match="knows none"):
+        fastmf.evaluate(method(2).fit(TRAIN), strangers)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "model", [fastmf.ALS(regularization=1e300), fastmf.ImplicitALS(alpha=1e38)], ids=repr
+)
+def test_an_overflow_is_an_error(model):
+    with pytest.raises(ValueError, match="overflowed"):
+        model.fit(TRAIN)

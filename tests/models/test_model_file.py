@@ -109,3 +109,14 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
         fastmf.load(path).save(path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_every_learned_number_is_checked(method, tmp_path):
+    method(3).fit(DATA).save(path := tmp_path / "m")
+    description, tensors = model_file.read_tensors(path, "fastmf model")
+    for name in description["learned"]:
+        for wrong in ("text", float("nan"), None):
+            learned = description["learned"] | {name: wrong}
+            model_file.write_tensors(path, "fastmf model", description | {"learned": learned}, tensors)
+            with pytest.raises(ValueError, match="damaged"):
+                fastmf.load(path)

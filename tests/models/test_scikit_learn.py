@@ -115,6 +115,8 @@ def test_the_imputer_is_a_step_that_a_search_can_tune(wine):
 
 @pytest.mark.parametrize("library", ["pandas", "polars"])
 def test_the_imputer_gives_the_frames_that_set_output_asks_for(wine, library):
+    if library == "polars":
+        pytest.importorskip("sklearn", "1.9")  # Before it, ColumnTransformer refuses the frames of Polars 2.
     table = wine[0]
     pipeline = clone(make_pipeline(fastmf.LowRankImputer()).set_output(transform=library))
     columns = make_column_transformer((fastmf.LowRankImputer(), list(table))).set_output(transform=library)

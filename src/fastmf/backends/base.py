@@ -27,6 +27,8 @@ class Summary:
     weight: float = 0.0
     mean: float = 0.0
     squares: float = 0.0  # Σ w (value − mean)²
+    cubes: float = 0.0
+    fourths: float = 0.0
     low: float = math.inf
     high: float = -math.inf
 
@@ -39,24 +41,43 @@ class Summary:
             weight = len(values) if weights is None else float(weights.sum())
             mean = float(values.sum() if weights is None else values @ weights) / (weight or 1)
             values -= mean
-            squares = float(values @ (values if weights is None else values * weights))
+            second = values * values
+            weighted = second if weights is None else second * weights
+            powers = float(weighted.sum()), float(weighted @ values), float(weighted @ second)
             extremes = float(rows.values[run].min()), float(rows.values[run].max())
             weighed = len(values) if weights is None else int(np.count_nonzero(weights))
-            total += cls(len(values), weighed, weight, mean, squares, *extremes)
+            total += cls(len(values), weighed, weight, mean, *powers, *extremes)
         return total
 
     def __add__(self, other: "Summary") -> "Summary":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / (weight or 1)
+        mean = self.mean + share * gap
+        squares, cubes, fourths = map(sum, zip(self._about(mean), other._about(mean), strict=True))
         return Summary(
             self.count + other.count,
             self.weighed + other.weighed,
             weight,
-            self.mean + share * gap,
-            self.squares + other.squares + self.weight * share * gap**2,
+            mean,
+            squares,
+            cubes,
+            fourths,
             min(self.low, other.low),
             max(self.high, other.high),
         )
+
+    def _about(self, center: float) -> tuple[float, float, float]:
+        """The three sums of powers, measured from `center`."""
+        gap = self.mean - center
+        return (
+            self.squares + self.weight * gap**2,
+            self.cubes + 3 * gap * self.squares + self.weight * gap**3,
+            self.fourths + 4 * gap * self.cubes + 6 * gap**2 * self.squares + self.weight * gap**4,
+        )
+
+    @property
+    def kurtosis(self) -> float:
+        return self.fourths * self.weight / self.squares**2 if self.squares else 0.0
 
     @property
     def mean_weight(self) -> float:

@@ -6,7 +6,7 @@ import click
 
 import fastmf
 from fastmf.cli import options
-from fastmf.cli.command import FOLDER, INPUT, Command, remark
+from fastmf.cli.command import FOLDER, INPUT, Command, remark, say
 
 if TYPE_CHECKING:
     from fastmf.data.ids import Ids
@@ -42,7 +42,7 @@ def _remark_unknown(ids: Any, known: "Ids", role: str, consequence: str) -> None
     unknown = known.locate(ids, role) < 0
     if unknown.any():
         example = ids[int(unknown.argmax())].as_py()
-        remark(
+        (say if unknown.all() and len(ids) > 1 else remark)(
             f"{unknown.sum():,} of {len(ids):,} {role} ids, such as {example!r}, are unknown: {consequence}"
         )
 

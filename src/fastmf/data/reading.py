@@ -105,6 +105,8 @@ def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array
     def is_header(first: Row, rest: list[Row]) -> bool:
         return is_usual_name(first[0]) or first[0].lower() == "id"
 
+    if Path(path).is_file() and Path(path).stat().st_size == 0:
+        return to_arrow(np.empty(0, np.int64))
     source = open_file(Path(path), is_header, (",",))
     if not isinstance(source, Source) or len(source.names) != 1:
         raise ValueError(f"{path} must have one column, of ids")

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fastmf._system.checks import check_choice, check_integer
+from fastmf.data.reading import as_interactions
 from fastmf.models.fitted import FittedModel
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
@@ -68,7 +69,7 @@ def evaluate(
 ) -> dict[str, float]:
     """Measures of `model` on held-out `data`, each also for a baseline under "baseline_" and its name.
 
-    Rating models get "rmse" and "mae", beside a model of biases only. All get "precision@k", "recall@k",
+    Ratings get "rmse" and "mae", beside a model of biases only. All get "precision@k", "recall@k",
     "ndcg@k", "map@k", "hit_rate@k" and "coverage@k", beside popularity; these rank all of a user's unseen
     items, and every held-out item is relevant. `metrics` names the ones to compute, such as ["rmse"] or
     ["ndcg@20"]. By default the ranking is left out when a rating model has nothing to rank: when it was saved
@@ -81,12 +82,14 @@ def evaluate(
     """
     if not isinstance(model, FittedModel):
         raise TypeError(f"model must be a fastmf factorization model, not {type(model).__name__}")
-    factors, wanted = model._factors, wanted_metrics(metrics, model.IMPLICIT, k)
+    factors, data = model._factors, as_interactions(data, y, like=model)
+    only_pairs = model.IMPLICIT or model._lacks_ratings(data)
+    wanted = wanted_metrics(metrics, only_pairs, k)
     ranking = [metric for metric in wanted if metric[1]]
-    optional = metrics is None and not model.IMPLICIT
+    optional = metrics is None and not only_pairs
     if optional and seen is None and model._seen is None:
         ranking = []
-    holdout = model._holdout(data, y, model._seen_with(seen) if ranking else None)
+    holdout = model._holdout(data, None, model._seen_with(seen) if ranking else None)
     if ranking and optional and len(holdout.relevant.items) == 0:
         ranking = []
     rating = [metric for metric in wanted if not metric[1]]

@@ -181,6 +181,7 @@ def tune(
 
     seed = int(np.random.default_rng().integers(2**62)) if model.random_state is None else model.random_state
     data, search = as_interactions(data), Search(models, cv, seed)
+    model._require_values(data)
     folds, costs = data.folds(cv, seed), search.costs
 
     def fold(number: int, threads: int) -> Fold:

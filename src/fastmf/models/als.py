@@ -13,7 +13,8 @@ from fastmf.models.penalized import SOLVERS, row_solver, starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings
 from fastmf.models.rotation import balanced_basis
 from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
-from fastmf.models.training import Training, Units
+from fastmf.models.training import Training
+from fastmf.models.units import Units
 
 
 class Alternation(Training):

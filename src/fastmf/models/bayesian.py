@@ -6,15 +6,17 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from fastmf._system.checks import check_number
 from fastmf.backends.base import ITEMS, SIDES
 from fastmf.backends.dense import Doubles, padded, padded_width, slices
 from fastmf.backends.equations import add_neighbors
 from fastmf.backends.top import Codes
 from fastmf.data.feature_encoding import FeatureEncoder
+from fastmf.models.caution import choose_caution
 from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.model import Job, Model
 from fastmf.models.model_file import checked
-from fastmf.models.posterior import N_LEVELS, Posterior, recenter
+from fastmf.models.posterior import N_LEVELS, Posterior, noise_per_coordinate, recenter
 from fastmf.models.side_features import cold_slopes, stored_encoder
 from fastmf.models.taste_for_new import (
     POOLING,
@@ -24,7 +26,8 @@ from fastmf.models.taste_for_new import (
     narrowed,
     without_taste,
 )
-from fastmf.models.training import Training, Units
+from fastmf.models.training import Training
+from fastmf.models.units import Units
 from fastmf.models.variational import Variational
 from fastmf.models.who_rated_what import GROUPS, WIDTH, features_of
 from fastmf.scoring.factors import ROLES, Factors
@@ -53,7 +56,7 @@ class BayesianALS(Model):
         pass
 
     def _begin(self, job: Job) -> Training:
-        return Variational(job, self.rank)
+        return Variational(job, self.rank, choose_caution(job, self.rank, self.verbose))
 
     @property
     def noise_(self) -> float:
@@ -83,7 +86,12 @@ class BayesianALS(Model):
             self._fitted.learned[POOLING] > 0 and cold_slopes(self._fitted, ITEMS)["rows"][0, -2] > 0
         ):
             raise ValueError("the dimension of new items is out of range")
+        self._check_numbers(
+            "unit", "noise", "caution", "user.typical_count", "item.typical_count", positive=True
+        )
+        self._check_numbers("tried", "tried_entries", POOLING)
         learned, size = self._fitted.learned, self._trained.rank + 1
+        check_number("training_mean", abs(learned["training_mean"]))
         for side, own in enumerate(self._factors.sides):
             encoder = stored_encoder(self._fitted, side) or FeatureEncoder([])
             width = padded_width(WIDTH + encoder.width)
@@ -115,7 +123,8 @@ class BayesianALS(Model):
         if "features" in new.own.extras:
             features = padded(np.concatenate([features, new.features], axis=1))
         levels = add_neighbors(rows, other.blend(extras["totals"][:, 0]), True, new.n_threads)
-        equations = own.equations(other, learned["noise"], levels, features, self._about(side, "slopes"))
+        noise = noise_per_coordinate(learned["noise"], learned["caution"], len(own.prior_variances) - 1)
+        equations = own.equations(other, noise, levels, features, self._about(side, "slopes"))
         basis = features @ self._about(side, "basis_slopes")
         kept = {"totals": levels.sum(axis=1, keepdims=True), "basis": basis}
         return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, kept, centers, last)

@@ -16,9 +16,9 @@ from fastmf.models.training import Fitted, Training
 from fastmf.models.who_rated_what import CONSTANT, GROUPS, WIDTH, features_of, singular_vectors, typical_count
 from fastmf.scoring.factors import ROLES
 
-# The first beliefs, for ratings of variance 1. They are held for WARM_UP epochs. Too much noise at the
-# start would lose real dimensions, and so would many useless ones, whose variances count as noise.
-FIRST_RANK, FIRST_VARIANCE, FIRST_BIAS_VARIANCE, FIRST_NOISE = 32, 0.09, 0.2, 0.25
+# The first beliefs, if biases leave a variance of 1. They are held for WARM_UP epochs. Too much noise at
+# the start would lose real dimensions, and so would many useless ones, whose variances count as noise.
+FIRST_RANK, FIRST_VARIANCE, FIRST_BIAS_VARIANCE, FIRST_NOISE = 32, 0.11, 0.2, 0.35
 WARM_UP = 2
 TRIAL = 7  # epochs that new dimensions get before they can be dropped
 FAINT = 5e-5  # A dimension is dropped if it adds less than this share of the noise to the predictions.
@@ -27,18 +27,26 @@ FAINT = 5e-5  # A dimension is dropped if it adds less than this share of the no
 class Beliefs(Training):
     STATE = (*Training.STATE, "noise", "posteriors", "regressions", "tried", "trial_end", "probes", "change")
 
-    def __init__(self, job: Job, max_rank: int) -> None:
+    def __init__(self, job: Job, max_rank: int, caution: float) -> None:
+        """The vectors are solved as if the noise were `caution` times what it is."""
         backend, init = job.backend, job.init and replace(job.init, factors=without_taste(job.init))
+        self.rank_limit = max_rank
+        max_rank = min(max_rank, *(int(np.count_nonzero(counts)) for counts in backend.counts))
         beliefs = init is not None and "noise" in init.learned and init.factors.rank <= max_rank
         rank = min(max_rank, max(1 if beliefs else FIRST_RANK, init.factors.rank if init else 1))
         super().__init__(backend, rank, True, job.seed, (-0.17, 0.17), room=max_rank)
         self.max_rank, self.seed, self.unit = max_rank, job.seed, backend.summary.mean_weight
-        self.noise, self.warm_up, self.features = FIRST_NOISE * self.unit, WARM_UP, job.features
+        left = 1.0 if beliefs else max(self.baseline[1], 1e-4)
+        self.noise, self.warm_up, self.features = FIRST_NOISE * left * self.unit, WARM_UP, job.features
+        if backend.summary.count > 2 * FIRST_RANK * max(backend.shape):
+            self.noise *= 2  # Rows this long lose no dimension by it, and converge sooner.
+        self.caution = caution
         # The rank last tried, with how many entries, and the epoch that ends its trial.
         self.tried, self.tried_entries, self.trial_end = rank, backend.summary.count, TRIAL
         self.probes, self.change = np.zeros(len(backend.typical_rows[USERS])), np.inf
         first = np.r_[
-            FIRST_VARIANCE * np.minimum(1, FIRST_RANK / np.arange(1, rank + 1)), FIRST_BIAS_VARIANCE
+            FIRST_VARIANCE * left**0.5 * np.minimum(1, FIRST_RANK / np.arange(1, rank + 1)),
+            FIRST_BIAS_VARIANCE,
         ]
         self.posteriors = [
             Posterior(weight_levels(totals, self.unit), first.copy(), np.zeros((N_LEVELS, rank + 1)))
@@ -59,6 +67,9 @@ class Beliefs(Training):
             self.regressions.append(FeatureRegression(features, blend, groups, rank + 1, self.n_threads))
         if init is None:
             self.sides[ITEMS].vectors[:] = 0
+            self.sides[USERS].vectors *= left**0.25
+            self.biases(USERS)[:] = self.baseline[0][USERS] / self.units.scale
+            self.biases(ITEMS)[:] = self.baseline[0][ITEMS] / self.units.scale
         else:
             self.warm_start(init.factors)
             if beliefs:
@@ -126,7 +137,7 @@ class Beliefs(Training):
     def result(self, final: bool) -> Fitted:
         sides = self.sides if final else deepcopy(self.sides)
         learned = self.learned() | {"noise": self.noise, "unit": self.unit, "training_mean": self.units.mean}
-        learned |= {"tried": self.tried, "tried_entries": self.tried_entries}
+        learned |= {"tried": self.tried, "tried_entries": self.tried_entries, "caution": self.caution}
         cold_slopes = [self.cold_slopes(side) for side in SIDES]
         for side, role in enumerate(ROLES):
             recenter(sides[side], cold_slopes[side][0], cold_slopes[1 - side][0])
@@ -147,7 +158,7 @@ class Beliefs(Training):
             own.extras.update(totals=totals.astype(np.float32)[:, None], basis=basis)
         mean = factors.mean + self.units.scale * mean_of_centers(cold_slopes[USERS][0], cold_slopes[ITEMS][0])
         fitted = Fitted(replace(factors, mean=mean), learned | {POOLING: 0.0})
-        if self.features[ITEMS] and self.rank < self.max_rank:
+        if self.features[ITEMS] and self.rank < self.rank_limit:
             return with_taste(fitted, self.backend, self.regressions[ITEMS].features[:, WIDTH:])
         return fitted
 

@@ -17,6 +17,7 @@ from fastmf.backends.dense import Doubles, Floats
 from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.id_arrays import IdArray, normalized
 from fastmf.data.ids import Ids
+from fastmf.data.interactions import Described
 from fastmf.data.reading import as_interactions, read_pairs
 from fastmf.data.spark_frames import is_spark
 from fastmf.models.training import Fitted
@@ -132,14 +133,27 @@ class FittedModel(Estimator):
         """
         return self._factors.predict(*self._locate_pairs(users, items, unknown), self._threads)
 
+    def _lacks_ratings(self, data: Described) -> bool:
+        return not self.IMPLICIT and "user" in data.columns and "value" not in data.columns
+
+    def _require_values(self, data: Described) -> None:
+        if self._lacks_ratings(data):
+            raise ValueError(
+                f"{type(self).__name__} needs ratings, but the data has only pairs: "
+                "give the values, or use ImplicitALS"
+            )
+
     def _holdout(self, data: Any, y: Any = None, seen: Seen | None = None) -> Holdout:
         ids = self.user_index, self.item_index
-        held = as_interactions(data, y, like=self)
-        return Holdout.of(held, ids, self.IMPLICIT, seen, self._threads)
+        holdout = Holdout.of(as_interactions(data, y, like=self), ids, self.IMPLICIT, seen, self._threads)
+        if max(codes.max() for codes in holdout.pairs) < 0:
+            raise ValueError("the model knows none of the held-out data's users and none of its items")
+        return holdout
 
     def score(self, data: Any, y: Any = None) -> float:
         """Higher is better, as scikit-learn expects: R² for ratings, NDCG@10 for implicit data."""
-        held = self._holdout(data, y, self._seen_with(None) if self.IMPLICIT else None)
+        self._require_values(data := as_interactions(data, y, like=self))
+        held = self._holdout(data, None, self._seen_with(None) if self.IMPLICIT else None)
         value = held.measure(self._factors)[0]
         if self.IMPLICIT:
             return value

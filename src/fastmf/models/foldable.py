@@ -54,7 +54,8 @@ class FoldableModel(FittedModel):
                 if source is not None:
                     extension.add_features(side, SideFeatures.for_model(source, side, self._fitted))
             if rows is not None:
-                matrix = as_interactions(rows, like=self).to_matrix(self._duplicates, self._threads)
+                self._require_values(data := as_interactions(rows, like=self))
+                matrix = data.to_matrix(self._duplicates, self._threads)
                 extension.add_entries(matrix, self._row_system, replace, self.verbose)
         model = copy(self)
         model._adopt(extension.fitted, extension.seen, self.history_)
@@ -120,6 +121,7 @@ class FoldableModel(FittedModel):
         import pyarrow as pa
 
         target, data = self._factors.locate(ITEMS, [item], "error"), as_interactions(rows, like=self)
+        self._require_values(data)
         code = data.user_index.locate([user], "user")
         matrix = data.take(data.user_codes == code).to_matrix(self._duplicates, 1)
         if len(matrix.by_user.indices) == 0:

@@ -11,7 +11,7 @@ from fastmf.backends.equations import CG, CHOLESKY, Embedding, Equations, solve_
 from fastmf.backends.top import Codes
 from fastmf.data.matrix import Rows
 from fastmf.models.posterior import recenter
-from fastmf.models.training import Units
+from fastmf.models.units import Units
 from fastmf.scoring.factors import Side
 
 

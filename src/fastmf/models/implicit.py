@@ -10,7 +10,8 @@ from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Ob
 from fastmf.models.model import Job
 from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver
 from fastmf.models.side_features import cold_slopes
-from fastmf.models.training import Training, Units
+from fastmf.models.training import Training
+from fastmf.models.units import Units
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -46,6 +47,11 @@ class ImplicitALS(Penalized):
     def _check_takes_features(self) -> None:
         if self.nonnegative:
             raise ValueError("features cannot go with nonnegative=True: what they predict may be negative")
+
+    def _check_learned(self) -> None:
+        super()._check_learned()
+        self._check_numbers("alpha")
+        check_choice("confidence", self.confidence_, CONFIDENCES)
 
     @property
     def alpha_(self) -> float:

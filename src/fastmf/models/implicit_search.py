@@ -21,6 +21,7 @@ SAMPLE_ROWS = 40_000  # items, and half the users, that a search works with
 JUDGES = 8000  # users whose rankings are scored
 LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
 FIRST_EMPHASIS = 3.0
+CAUTIOUS = 300.0, 2.0  # an emphasis and a strength that rank much as popularity does, for very sparse data
 
 
 class Search:
@@ -58,10 +59,14 @@ class Search:
             return holdout.rankings(training.view())[0]["ndcg"]
 
         confidence, emphasis, strength = self.given.get("confidence", "binary"), FIRST_EMPHASIS, 0.6
+        free = self.given.keys().isdisjoint(("regularization", "alpha"))
+        cautious = scores(confidence, *CAUTIOUS).mean() if free else -np.inf
         if "regularization" not in self.given:
             strength = follow_path(lambda s: -scores(confidence, emphasis, s).mean(), strength, 0.7, 14, 0.03)
         if "alpha" not in self.given:
             emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1, 3, 6, 0.04)
+        if free and cautious > scores(confidence, emphasis, strength).mean():
+            emphasis, strength = CAUTIOUS
         if "confidence" not in self.given:
             # The values are used only if they help by more than chance would.
             best = scores(confidence, emphasis, strength)

@@ -7,7 +7,6 @@ from time import perf_counter
 from typing import Any
 
 from fastmf._system.progress import progress
-from fastmf.models.baseline import fit_biases
 from fastmf.models.checkpoint import Checkpoint
 from fastmf.models.training import Fitted, Training
 from fastmf.scoring.holdout import Holdout
@@ -44,7 +43,7 @@ class Loop:
                 if self.checkpoint is not None:
                     self._save(training, self.checkpoint)
         training.finish()
-        baseline = fit_biases(training.backend) if training.RATINGS else []
+        baseline = training.baseline[0] if training.RATINGS else []
         training.backend.release()
         fitted = self.best or training.result(final=True)
         for side, biases in zip(fitted.factors.sides, baseline, strict=False):
@@ -53,11 +52,6 @@ class Loop:
 
     def _epoch(self, training: Training) -> Record:
         epoch, loss = len(self.history) + 1, training.step()
-        if not math.isfinite(loss):
-            raise ValueError(
-                f"the fit overflowed in epoch {epoch}: the values, the weights or the parameters "
-                "span too wide a range for 32-bit floats"
-            )
         record = {"epoch": epoch, "seconds": perf_counter() - self.began, "loss": loss}
         if self.holdout is not None:
             fitted = training.result(final=False)

@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmf._system.checks import check_integer
+from fastmf._system.checks import check_integer, check_number
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
@@ -62,11 +62,14 @@ class Model(FoldableModel):
     def _begin(self, job: Job) -> Training:
         raise NotImplementedError
 
+    def _check_numbers(self, *names: str, positive: bool = False) -> None:
+        for name in names:
+            if check_number(name, self._fitted.learned[name], positive=positive) > 1e100:
+                raise ValueError(f"{name} is out of range")
+
     def _check_learned(self) -> None:
         """Raise if what a file gave as learned could not have come from a fit."""
-        numbers = [value for value in self._fitted.learned.values() if isinstance(value, float)]
-        if not np.isfinite(numbers).all() or not self._fitted.learned["scale"] > 0:
-            raise ValueError("a learned number is out of range")
+        self._check_numbers("scale", positive=True)
         if not self.IMPLICIT:
             for side in self._factors.sides:
                 checked(side.extras, "baseline", np.float32, None, 1)
@@ -82,6 +85,7 @@ class Model(FoldableModel):
             source = data if isinstance(data, Store) else Store(data)
         else:
             source = as_interactions(data, y, borrow=True)
+        self._require_values(source)
         return CpuBackend(source.to_matrix(self._duplicates, self._threads), self._threads)
 
     def _checkpoint(self, folder: Any, job: Job, holdout: Holdout | None) -> Checkpoint:
@@ -143,6 +147,9 @@ class Model(FoldableModel):
                 rows = backend.seen_by(held.user_index) if self.IMPLICIT else None
                 left_out = seen if rows is None else Seen(rows.offsets, rows.indices)
                 holdout = Holdout.of(held, backend.ids, self.IMPLICIT, left_out, backend.n_threads)
+                self._require_values(held)
+                if not (np.minimum(*holdout.pairs) >= 0).any():
+                    raise ValueError("validation has no pair whose user and item are both in the data")
             seed = int(
                 np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state
             )

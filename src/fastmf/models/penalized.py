@@ -43,6 +43,11 @@ class Penalized(Model):
         given("regularization", self.regularization)
         check_choice("nonnegative", self.nonnegative, (False, True))
 
+    def _check_learned(self) -> None:
+        super()._check_learned()
+        self._check_numbers("regularization")
+        check_choice("nonnegative", self._fitted.learned["nonnegative"], (False, True))
+
     def _learned_as(self, kind: type[Kind]) -> Kind:
         """The objective that was fitted, whatever the parameters have been set to since."""
         return kind(**{name: self._fitted.learned[name] for name in kind.__annotations__})

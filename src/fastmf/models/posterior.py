@@ -40,7 +40,7 @@ class Posterior:
         return blend
 
     def equations(
-        self, other: "Posterior", noise: float, neighbor_levels: Floats, features: Floats, slopes: Doubles
+        self, other: "Posterior", noise: Doubles, neighbor_levels: Floats, features: Floats, slopes: Doubles
     ) -> Equations:
         """The prior pulls a row to features @ slopes, and its neighbours' variances add to the ridge."""
         ridge = noise / self.prior_variances
@@ -76,3 +76,7 @@ def bordered(matrix: Doubles, corner: float) -> Doubles:
     out = np.zeros(np.add(matrix.shape, 1))
     out[:-1, :-1], out[-1, -1] = matrix, corner
     return out
+
+
+def noise_per_coordinate(noise: float, caution: float, rank: int) -> Doubles:
+    return noise * np.r_[np.full(rank, caution), 1]

@@ -11,7 +11,8 @@ from fastmf.backends.equations import Equations, with_bias
 from fastmf.models.baseline import BIAS_ENTRIES
 from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.penalized import Penalized, given, row_solver
-from fastmf.models.training import Training, Units
+from fastmf.models.training import Training
+from fastmf.models.units import Units
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ class PenalizedRatings(Penalized):
         super()._check_parameters()
         given("bias_regularization", self.bias_regularization)
         check_choice("biases", self.biases, (False, True))
+
+    def _check_learned(self) -> None:
+        super()._check_learned()
+        self._check_numbers("bias_regularization")
+        check_choice("per_entry", self._fitted.learned["per_entry"], (False, True))
 
     @property
     def bias_regularization_(self) -> float:

@@ -55,7 +55,8 @@ class Descent(Training):
         )
         # A constant prediction has a mean squared error of 1 in these units.
         if not error / summary.weighed < (100 if self.warm and not self.losses else 2):
-            raise ValueError(f"SGD diverged: learning_rate={self.rate:g} is too large for this data")
+            unlike = ", or init was fitted to very different ratings" * self.warm
+            raise ValueError(f"SGD diverged: learning_rate={self.rate:g} is too large for this data{unlike}")
         for own, state in zip(self.sides, self.states, strict=True):
             if own.biases is not None:
                 own.biases[:] = state[:, BIAS]

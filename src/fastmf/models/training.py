@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,49 +16,14 @@ from fastmf.backends.dense import (
     Floats,
     cross,
     multiply,
-    padded,
     padded_width,
     random_vectors,
     zeros,
 )
 from fastmf.backends.equations import Embedding
+from fastmf.models.baseline import fit_biases
+from fastmf.models.units import Units
 from fastmf.scoring.factors import ROLES, Factors, Side
-
-
-@dataclass(frozen=True)
-class Units:
-    """Training sees (value − mean) / scale, so that no constant depends on the ratings' scale."""
-
-    mean: float = 0.0
-    scale: float = 1.0
-
-    @classmethod
-    def of(cls, backend: Backend, biased: bool) -> "Units":
-        summary = backend.summary
-        # The kernels subtract the mean in float32.
-        average, variance = backend.origin + float(np.float32(summary.mean)), summary.squares / summary.weight
-        mean = average if biased else 0.0
-        return cls(mean, (variance + (average - mean) ** 2) ** 0.5 or abs(average) or 1.0)
-
-    def standardized(self, values: Any) -> Any:
-        return (values - self.mean) / self.scale
-
-    def reading(self, origin: float) -> dict[str, Any]:
-        """How `Equations` read values that are stored less `origin`."""
-        return {"center": self.mean - origin, "gain": 1 / self.scale}
-
-    def entering(self, side: Side, rows: Any, biased: bool) -> Embedding:
-        """These rows of a fitted side, as training sees them."""
-        vectors = padded(side.vectors[rows])
-        vectors *= self.scale**-0.5
-        return Embedding(vectors, side.biases[rows] / np.float32(self.scale) if biased else None)
-
-    def leaving(self, own: Embedding, rank: int) -> tuple[Floats, Floats]:
-        """Vectors and biases in the data's units, without padding. This uses `own` up."""
-        vectors = own.vectors[:, :rank]
-        if self.scale != 1:
-            vectors *= self.scale**0.5
-        return vectors, zeros(len(vectors)) if own.biases is None else own.biases * np.float32(self.scale)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +32,13 @@ class Fitted:
 
     factors: Factors
     learned: dict[str, Any] = field(default_factory=dict)
+
+
+def check_finite(number: float) -> None:
+    if not np.isfinite(number):
+        raise ValueError(
+            "the fit overflowed: the values, the weights or the parameters are too extreme for 32-bit floats"
+        )
 
 
 class Training(ABC):
@@ -101,13 +74,19 @@ class Training(ABC):
 
     def step(self) -> float:
         """An epoch, put on record."""
-        self.losses.append(self.epoch())
+        with np.errstate(all="ignore"):
+            self.losses.append(self.epoch())
+        check_finite(self.losses[-1])
         return self.losses[-1]
 
     @property
     def converged(self) -> bool:
         recent = self.losses[-3:]
         return len(recent) == 3 and max(recent) - min(recent) <= 2 * self.TOLERANCE * abs(recent[-1])
+
+    @cached_property
+    def baseline(self) -> tuple[list[Floats], float]:
+        return fit_biases(self.backend)
 
     def finish(self) -> None:  # noqa: B027
         """Free what only epochs need."""
@@ -134,7 +113,9 @@ class Training(ABC):
 
     def gram(self, side: int) -> Doubles:
         vectors = self.sides[side].vectors
-        return cross(vectors, vectors, self.n_threads)[: self.rank, : self.rank]
+        gram = cross(vectors, vectors, self.n_threads)[: self.rank, : self.rank]
+        check_finite(gram.trace())
+        return gram
 
     def transform(self, side: int, matrix: Doubles) -> None:
         """vectors ← vectors @ matrix, in place unless the width changes."""

@@ -8,7 +8,7 @@ from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.equations import CG
 from fastmf.models.beliefs import FAINT, Beliefs
-from fastmf.models.posterior import bordered
+from fastmf.models.posterior import bordered, noise_per_coordinate
 from fastmf.models.rotation import balancing
 
 # Converged when an epoch moves typical predictions by less than this share of the noise variance.
@@ -16,6 +16,10 @@ STILL = 5e-5
 
 
 class Variational(Beliefs):
+    @property
+    def noises(self) -> Doubles:
+        return noise_per_coordinate(self.noise, self.caution, self.rank)
+
     def expected_squares(self, side: int) -> Doubles:
         """E[(vector, 1)²], averaged over the entries."""
         vectors, totals = self.sides[side].vectors, self.backend.totals[side].astype(np.float32)
@@ -29,14 +33,14 @@ class Variational(Beliefs):
         own, other, regression = self.posteriors[side], self.posteriors[1 - side], self.regressions[side]
         equations = replace(
             own.equations(
-                other, self.noise, self.neighbor_levels[side], regression.features, regression.slopes
+                other, self.noises, self.neighbor_levels[side], regression.features, regression.slopes
             ),
             solver=replace(CG, overshoot=0.5 * bool(self.losses)),
             **self.units.reading(self.backend.origin),
         )
         objective = self.backend.solve(side, equations, self.sides[side], self.sides[1 - side])
         squares = self.expected_squares(1 - side)
-        own.variances = 1 / (1 / own.prior_variances + own.levels[:, None] * squares / self.noise)
+        own.variances = 1 / (1 / own.prior_variances + own.levels[:, None] * squares / self.noises)
         return objective, squares
 
     def epoch(self) -> float:
@@ -53,7 +57,7 @@ class Variational(Beliefs):
         prior_terms = grams[USERS].diagonal() - 2 * (self.regressions[USERS].slopes * products[USERS]).sum(
             axis=0
         )
-        error = objective - prior_terms @ (self.noise / users.prior_variances)
+        error = objective - prior_terms @ (self.noises / users.prior_variances)
         error += self.weight_levels[USERS] @ users.variances @ squares
         error += self.weight_levels[ITEMS] @ items.variances[:, -1]
         count, learning = self.backend.summary.weighed, len(self.losses) >= self.warm_up
@@ -93,7 +97,7 @@ class Variational(Beliefs):
         # While the noise still falls, faint dimensions are kept from dying out: they may yet be seen.
         faint = FAINT * self.noise / self.unit
         keep = (strengths >= min(faint, strengths.max())) | (not settled)
-        revival = (faint / strengths.clip(1e-20 * faint, faint))[keep] ** 0.25
+        revival = (faint / strengths.clip(1e-6 * faint, faint))[keep] ** 0.25
         for side, posterior in enumerate(self.posteriors):
             self.transform(side, bases[side][:, keep] * revival)
             matrix = bordered(bases[side][:, keep], 1)

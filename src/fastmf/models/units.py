@@ -1,0 +1,51 @@
+"""The units that training works in."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastmf.backends.base import Backend
+from fastmf.backends.dense import (
+    Floats,
+    padded,
+    zeros,
+)
+from fastmf.backends.equations import Embedding
+from fastmf.scoring.factors import Side
+
+
+@dataclass(frozen=True)
+class Units:
+    """Training sees (value − mean) / scale, so that no constant depends on the ratings' scale."""
+
+    mean: float = 0.0
+    scale: float = 1.0
+
+    @classmethod
+    def of(cls, backend: Backend, biased: bool) -> "Units":
+        summary = backend.summary
+        # The kernels subtract the mean in float32.
+        average, variance = backend.origin + float(np.float32(summary.mean)), summary.squares / summary.weight
+        mean = average if biased else 0.0
+        return cls(mean, (variance + (average - mean) ** 2) ** 0.5 or abs(average) or 1.0)
+
+    def standardized(self, values: Any) -> Any:
+        return (values - self.mean) / self.scale
+
+    def reading(self, origin: float) -> dict[str, Any]:
+        """How `Equations` read values that are stored less `origin`."""
+        return {"center": self.mean - origin, "gain": 1 / self.scale}
+
+    def entering(self, side: Side, rows: Any, biased: bool) -> Embedding:
+        """These rows of a fitted side, as training sees them."""
+        vectors = padded(side.vectors[rows])
+        vectors *= self.scale**-0.5
+        return Embedding(vectors, side.biases[rows] / np.float32(self.scale) if biased else None)
+
+    def leaving(self, own: Embedding, rank: int) -> tuple[Floats, Floats]:
+        """Vectors and biases in the data's units, without padding. This uses `own` up."""
+        vectors = own.vectors[:, :rank]
+        if self.scale != 1:
+            vectors *= self.scale**0.5
+        return vectors, zeros(len(vectors)) if own.biases is None else own.biases * np.float32(self.scale)
