@@ -32,7 +32,7 @@ def choose_caution(job: Job, rank: int, verbose: bool | None) -> float:
             advance(1)
             if squares[caution].mean() < 0.5 * np.mean(weights) * holdout.values.var():
                 return float(caution)  # The large values are signal, and are predicted.
-    # A few entries decide these errors, so take the safest that is not clearly worse than the best.
+    # A few entries decide these errors, so take the safest within a standard error of the best.
     best = min(squares.values(), key=np.mean)
     losses = {caution: errors - best for caution, errors in squares.items()}
-    return float(max(c for c, loss in losses.items() if loss.mean() <= 2 * loss.std() / len(loss) ** 0.5))
+    return float(max(c for c, loss in losses.items() if loss.mean() <= loss.std() / len(loss) ** 0.5))
