@@ -37,7 +37,8 @@ def agreement(lists, users, items, seen, n):
     """The share of the first lists' items that brute force also finds."""
     count = min(len(lists), 100)
     exact = top_items(np.float64(users[:count]), items, None if seen is None else seen[:count], n)
-    return {"exact share": float(np.mean([np.isin(lists[row], exact[row]).mean() for row in range(count)]))}
+    rows = np.flatnonzero(users[:count].any(axis=1))  # For a user without entries all items tie.
+    return {"exact share": float(np.mean([np.isin(lists[row], exact[row]).mean() for row in rows]))}
 
 
 def click_split(case):

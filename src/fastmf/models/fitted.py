@@ -19,7 +19,7 @@ from fastmf.data.id_arrays import IdArray, normalized
 from fastmf.data.ids import Ids
 from fastmf.data.interactions import Described
 from fastmf.data.reading import as_interactions, read_pairs
-from fastmf.data.spark_frames import is_spark
+from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.models.training import Fitted
 from fastmf.scoring.factors import ROLES, Factors
 from fastmf.scoring.holdout import Holdout
@@ -133,10 +133,10 @@ class FittedModel(Estimator):
         """
         return self._factors.predict(*self._locate_pairs(users, items, unknown), self._threads)
 
-    def _lacks_ratings(self, data: Described) -> bool:
+    def _lacks_ratings(self, data: Described | SparkEntries) -> bool:
         return not self.IMPLICIT and "user" in data.columns and "value" not in data.columns
 
-    def _require_values(self, data: Described) -> None:
+    def _require_values(self, data: Described | SparkEntries) -> None:
         if self._lacks_ratings(data):
             raise ValueError(
                 f"{type(self).__name__} needs ratings, but the data has only pairs: "

@@ -79,7 +79,8 @@ class Model(FoldableModel):
         if y is None and is_spark(data):
             from fastmf.backends.spark import SparkBackend
 
-            return SparkBackend(SparkEntries.of(data), self._duplicates, self._threads)
+            self._require_values(entries := SparkEntries.of(data))
+            return SparkBackend(entries, self._duplicates, self._threads)
         source: Store | Interactions
         if y is None and (isinstance(data, Store) or is_store(data)):
             source = data if isinstance(data, Store) else Store(data)
