@@ -21,3 +21,8 @@ def test_a_mistake_is_one_line(tmp_path):
     result = run(tmp_path, "--value", "stars")
     assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
     assert "no value column 'stars'" in result.stderr
+
+
+def test_info_describes_a_store(run):
+    summary = run("prepare train.csv -o store").stderr
+    assert run("info store").stdout == summary

@@ -7,11 +7,12 @@ from fastmf.cli.command import INPUT, Command
 
 
 @click.command(cls=Command)
-@click.argument("model_file", metavar="[MODEL]", required=False, type=INPUT)
+@click.argument("model_file", metavar="[MODEL|STORE]", required=False, type=INPUT)
 def info(model_file: str | None) -> None:
-    """Describe this installation, or a model file."""
+    """Describe this installation, a model file or a store."""
     from fastmf._kernels import ISA, instruction_sets
     from fastmf._system.threads import thread_count
+    from fastmf.data.store import is_store
 
     if model_file is None:
         facts = {
@@ -19,6 +20,8 @@ def info(model_file: str | None) -> None:
             "instruction set": f"{ISA} (this CPU runs {', '.join(instruction_sets())})",
             "threads": str(thread_count(None)),
         }
+    elif is_store(model_file):
+        facts = {"store": fastmf.read(model_file).summary()}
     else:
         from fastmf.evaluation.report import model_facts
 
