@@ -15,12 +15,11 @@ from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
 from fastmf.data.reading import as_interactions
-from fastmf.evaluation.evaluate import wanted_metrics
+from fastmf.evaluation.evaluate import measure, wanted_metrics
 from fastmf.evaluation.warm_path import WarmPath, can_follow, without_auto
 from fastmf.models.model import Model
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
-from fastmf.scoring.metrics import rating_metrics
 from fastmf.scoring.seen import Seen
 
 if TYPE_CHECKING:
@@ -59,17 +58,13 @@ class Fold:
         seen = Seen(rows.offsets, rows.indices)
         self.holdout = Holdout.of(data.take(held), self.backend.ids, model.IMPLICIT, seen, threads)
         if k and name != "coverage":
-            users = self.holdout.users
-            judges = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(users)))[:JUDGES]
-            self.holdout = self.holdout.take(np.isin(users, judges))
-        self.holdout, self.name = replace(self.holdout, k=k), name
+            self.holdout = self.holdout.of_some_users(JUDGES, seed)
+        self.metric = metric
 
     def cost(self, factors: Factors) -> float:
-        """The score, negated if more is better."""
-        if not self.holdout.k:
-            return rating_metrics(self.holdout.errors(factors), self.holdout.weights)[self.name]
-        per_user, coverage = self.holdout.rankings(factors)
-        return -coverage if self.name == "coverage" else -float(per_user[self.name].mean())
+        """The score, negated if it is of a ranking, where more is better."""
+        (score,) = measure(factors, self.holdout, [self.metric]).values()
+        return -score if self.metric[1] else score
 
 
 class Search:
@@ -179,7 +174,7 @@ def tune(
     for candidate in models:
         candidate._check_parameters()
 
-    seed = int(np.random.default_rng().integers(2**62)) if model.random_state is None else model.random_state
+    seed = model._seed()
     data, search = as_interactions(data), Search(models, cv, seed)
     model._require_values(data)
     folds, costs = data.folds(cv, seed), search.costs

@@ -21,10 +21,7 @@ class Alternation(Training):
     def __init__(self, job: Job, rank: int, biased: bool, objective: Objective, exact: bool) -> None:
         super().__init__(job.backend, rank, biased, job.seed, starting_spread(rank, objective.nonnegative))
         self.objective, self.exact = objective, exact
-        if job.init is not None:
-            self.warm_start(job.init.factors, objective.nonnegative)
-        else:
-            self.sides[ITEMS].vectors[:] = 0
+        self.start_alternating(job.init, objective.nonnegative)
 
     def solve(self, side: int) -> float:
         backend = self.backend

@@ -107,8 +107,7 @@ def search_objective(job: Job, rank: int, given: dict[str, Any], verbose: bool |
         holding_out(sample, count, count, True, job.seed) as (inner, holdout),
         progress("choosing parameters", None, " steps", verbose) as advance,
     ):
-        judges = np.random.default_rng(job.seed).permutation(np.unique(holdout.users))[:JUDGES]
-        holdout = replace(holdout.take(np.isin(holdout.users, judges)), k=LIST_LENGTH)
+        holdout = replace(holdout.of_some_users(JUDGES, job.seed), k=LIST_LENGTH)
         search = Search(given, inner)
         first, useful_rank = search.objective("binary", 1, 1), min(rank, *inner.shape)
         training = ImplicitAlternation(Job(inner, job.seed, None), useful_rank, first, exact=False)

@@ -58,10 +58,7 @@ class ImplicitAlternation(Training):
     def __init__(self, job: Job, rank: int, objective: Objective, exact: bool) -> None:
         super().__init__(job.backend, rank, False, job.seed, starting_spread(rank, objective.nonnegative))
         self.objective, self.exact = objective, exact
-        if job.init is not None:
-            self.warm_start(job.init.factors, objective.nonnegative)
-        else:
-            self.sides[ITEMS].vectors[:] = 0
+        self.start_alternating(job.init, objective.nonnegative)
         self.priors = {
             side: PriorMean(given, side, job.backend, rank)
             for side, given in enumerate(job.features)

@@ -56,6 +56,12 @@ class Model(FoldableModel):
         if self.random_state is not None:
             check_integer("random_state", self.random_state, 0, 2**62)
 
+    def _seed(self) -> int:
+        """`random_state`, or a fresh seed for None."""
+        return int(
+            np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state
+        )
+
     def _check_takes_features(self) -> None:
         raise ValueError(f"{type(self).__name__} cannot use features: BayesianALS and ImplicitALS can")
 
@@ -151,10 +157,7 @@ class Model(FoldableModel):
                 self._require_values(held)
                 if not (np.minimum(*holdout.pairs) >= 0).any():
                     raise ValueError("validation has no pair whose user and item are both in the data")
-            seed = int(
-                np.random.default_rng().integers(2**62) if self.random_state is None else self.random_state
-            )
-            job = Job(backend, seed, start, features_for_fit(sources, backend))
+            job = Job(backend, self._seed(), start, features_for_fit(sources, backend))
             saved = None if checkpoint is None else self._checkpoint(checkpoint, job, holdout)
             training = self._begin(job) if saved is None else self._begin_from(saved, job)
             loop = Loop(self.epochs, holdout, callback, self.verbose, began, saved)

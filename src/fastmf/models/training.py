@@ -94,6 +94,13 @@ class Training(ABC):
     def learned(self) -> dict[str, Any]:
         return {"scale": self.units.scale}
 
+    def start_alternating(self, init: Fitted | None, nonnegative: bool) -> None:
+        """From `init`, or else from the random users alone, since the items are solved first."""
+        if init is None:
+            self.sides[ITEMS].vectors[:] = 0
+        else:
+            self.warm_start(init.factors, nonnegative)
+
     def warm_start(self, init: Factors, nonnegative: bool = False) -> None:
         """Carry rows over by id. Other rows and dimensions keep a tenth of their random start."""
         shared = min(self.rank, init.rank)

@@ -12,7 +12,7 @@ from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.ids import Ids
 from fastmf.data.interactions import Interactions
 from fastmf.scoring.factors import Factors
-from fastmf.scoring.metrics import per_user_metrics
+from fastmf.scoring.metrics import per_user_metrics, rating_metrics
 from fastmf.scoring.ranking import Ranker
 from fastmf.scoring.seen import Seen
 
@@ -56,6 +56,11 @@ class Holdout:
         users, items, values = self.users[entries], self.items[entries], self.values[entries]
         return replace(self, users=users, items=items, values=values, weights=weights)
 
+    def of_some_users(self, limit: int, seed: int) -> "Holdout":
+        """The entries of at most `limit` random users, which bounds the cost of ranking."""
+        chosen = np.random.default_rng(seed).permutation(np.flatnonzero(np.bincount(self.users)))[:limit]
+        return self.take(np.isin(self.users, chosen))
+
     def known(self, side: int, codes: Codes) -> Codes:
         """The codes with -1 for the ids that the model does not know."""
         return np.where(codes < self.shape[side], codes, np.int32(-1))
@@ -98,5 +103,5 @@ class Holdout:
         if self.implicit:
             ndcg = float(self.rankings(factors)[0]["ndcg"].mean())
             return ndcg, -ndcg
-        rmse = float(np.sqrt(np.average(self.errors(factors) ** 2, weights=self.weights)))
+        rmse = rating_metrics(self.errors(factors), self.weights)["rmse"]
         return rmse, rmse
