@@ -1,4 +1,4 @@
-"""The benchmark's ratings: three real sets and three generated ones, cached as .npz files."""
+"""The benchmark's ratings: three real sets and several generated ones, cached as .npz files."""
 
 import tempfile
 from functools import partial
@@ -53,6 +53,13 @@ def synthetic(users, items, draws, rank=32, seed=0):
     return user, item, (np.round(2 * value) / 2).clip(0.5, 5)
 
 
+def _with_whale():
+    """One more user, who has rated a million items."""
+    user, item, value = synthetic(users=50_000, items=1_000_000, draws=2_000_000, rank=8)
+    extra = np.random.default_rng(1).choice(value, 1_000_000)
+    return np.r_[user, np.full(len(extra), 50_000)], np.r_[item, np.arange(len(extra))], np.r_[value, extra]
+
+
 def _numbered(user, item, value):
     return np.unique(user, return_inverse=True)[1], np.unique(item, return_inverse=True)[1], value
 
@@ -72,9 +79,14 @@ SOURCES = {
     "movietweetings": _movietweetings,
     "movielens": partial(_rdataset, "dslabs", "movielens", "userId", "movieId", "rating"),
     "insteval": partial(_rdataset, "lme4", "InstEval", "s", "d", "y"),
+    "1k": partial(synthetic, users=100, items=60, draws=1200),
     "tiny": partial(synthetic, users=600, items=300, draws=30_000),
+    "1m": partial(synthetic, users=6988, items=3400, draws=1_250_000),
     "10m": partial(synthetic, users=69_878, items=10_677, draws=11_000_000),
     "wide": partial(synthetic, users=1_000_000, items=300_000, draws=18_000_000),
+    "100m": partial(synthetic, users=480_000, items=17_800, draws=114_000_000, rank=8),
+    "catalog": partial(synthetic, users=3000, items=1_000_000, draws=4_000_000),
+    "whale": _with_whale,
 }
 REAL = ("movietweetings", "movielens", "insteval")
 

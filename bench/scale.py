@@ -34,11 +34,7 @@ def parquet(name):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        large = {"users": 480_000, "items": 17_800, "draws": 114_000_000, "rank": 8}
-        user, item, value = datasets.load(name) if name == "10m" else datasets.synthetic(**large)
-        pq.write_table(
-            pa.table({"user": np.int32(user), "item": np.int32(item), "rating": np.float32(value)}), path
-        )
+        pq.write_table(pa.table(list(datasets.load(name)), ["user", "item", "rating"]), path)
 
     return datasets.cached(f"{name}.parquet", write)
 
