@@ -138,3 +138,13 @@ def test_neighbors_are_summed(weighted):
     matrix = sp.csr_array((entries.astype(np.float64), rows.indices, rows.offsets), (len(rows), 400))
     summed = add_neighbors(rows, case.other.vectors, weighted, 2)
     np.testing.assert_allclose(summed, matrix @ case.other.vectors, atol=2e-5)
+
+
+@pytest.mark.parametrize("reading", ["ratings", "linear"])
+@pytest.mark.parametrize("rank", [5, 32, 50])
+def test_a_row_gets_the_same_bits_alone_as_beside_others(rank, reading):
+    case, solver = Case(rank, reading), replace(CG, overshoot=0.5)
+    rows, equations, together = case.rows, case.equations, case.solve(solver)[0]
+    for row, expected in enumerate(together):
+        case.rows, case.equations = rows.take(np.array([row])), equations[row : row + 1]
+        np.testing.assert_array_equal(case.solve(solver)[0][0], expected)

@@ -27,7 +27,7 @@ def one_epoch(matrix, rank, weight=None, **steps):
     return data, before, [*vectors, *states], error
 
 
-@pytest.mark.parametrize("rank", [1, 17, 32, 64, 100])
+@pytest.mark.parametrize("rank", [1, 17, 32, 40, 64, 100])
 def test_steps_on_unrelated_entries_agree_with_float64(rank):
     matrix = sp.diags_array(np.random.default_rng(0).uniform(1, 5, 333)).tocoo()
     _, (u, v, users, items), after, total = one_epoch(matrix, rank, rate=0.1, slowing=0.3, shrink=0.2)

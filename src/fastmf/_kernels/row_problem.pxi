@@ -15,10 +15,10 @@ cdef enum:
 cdef enum:
     NEAR = 16  # neighbours between a prefetch and its use
     FAR = 40  # the same for short vectors that come from main memory
-    VECTORS = 9  # span-long vectors in a Workspace
+    CACHED = 8192  # floats that stay in the nearest cache
 
-cdef float FIRST_LANE[LINE]
-FIRST_LANE[0] = 1
+cdef float STEP[2 * LINE]  # ones, then zeros: a window on it masks the end of a vec
+STEP[:] = [1] * LINE + [0] * LINE
 
 cdef float LOG1P[1024]  # most counts are small integers
 LOG1P[:] = [log1pf(count) for count in range(1024)]
@@ -45,92 +45,65 @@ cdef struct Problem:
     const float* moments
     const float* coupling
     Table extra_diagonal, pull
+    float* vectors
+    float* biases
+    float* objectives
 
 
-cdef struct Workspace:
-    float* zeros
-    float* start
-    float* x
-    float* diagonal
-    float* inverse
-    float* residual
-    float* preconditioned
-    float* direction
-    float* image
-    float* gram
-    float* strip
+cdef struct Entries:  # laid out for the sweeps, which may read GROUP + `ahead` past the end
     const float** neighbors
     float* targets
     float* weights
+    Py_ssize_t count
 
 
-cdef inline Py_ssize_t matrix_floats(Py_ssize_t span, int method) noexcept nogil:
-    return 0 if method == DIAGONAL else span * (span + STRIP)
+cdef inline Entries part_of(Entries whole, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    return Entries(whole.neighbors + first, whole.targets + first, whole.weights + first, count)
 
 
-def row_scratch_size(Py_ssize_t width, Py_ssize_t longest, int method):
-    """Floats that each thread of `solve_rows` needs, zeroed."""
-    cdef Py_ssize_t span = width + LINE
-    return VECTORS * span + matrix_floats(span, method) + 4 * round_up(longest + GROUP + FAR, LINE)
-
-
-cdef inline Workspace carve(float* start, Py_ssize_t floats, Py_ssize_t span, int method) noexcept nogil:
-    cdef float* gram = start + VECTORS * span
-    cdef float* staged = gram + matrix_floats(span, method)
-    cdef Py_ssize_t room = (start + floats - staged) // 4
-    return Workspace(
-        start, start + span, start + 2 * span, start + 3 * span, start + 4 * span, start + 5 * span,
-        start + 6 * span, start + 7 * span, start + 8 * span,
-        gram, gram + (0 if method == DIAGONAL else span * span),
-        <const float**>staged, staged + 2 * room, staged + 3 * room,
-    )
-
-
-cdef inline float stage(const Problem* p, const Workspace* w, int64_t first, Py_ssize_t count,
-                        Py_ssize_t width) noexcept nogil:
-    """Lay out the row's vⱼ, tⱼ and wⱼ, padded to whole groups, and return Σ wⱼ."""
+cdef inline void stage(const Problem* p, Entries out, int64_t first, Py_ssize_t width) noexcept nogil:
+    """Write vⱼ, tⱼ and wⱼ of the entries from `first` on."""
     cdef const int32_t* indices = p.indices + first
     cdef const float* values = p.values + first
     cdef const float* fixed = p.fixed
-    cdef float* targets = w.targets
-    cdef float* weights = w.weights
     cdef float value, center = p.center, gain = p.gain
-    cdef Py_ssize_t j, padded = round_up(count, GROUP)
-    cdef Py_ssize_t following = min(count + p.ahead, p.end - first)
-    cdef vec total = vsplat(0)
+    cdef Py_ssize_t j, wanted = out.count + GROUP + p.ahead, following = min(wanted, p.end - first)
 
-    for j in range(count):
-        w.neighbors[j] = fixed + indices[j] * width
-    for j in range(GROUP):
-        w.neighbors[count + j] = w.zeros
-    # The last groups prefetch what the next row starts with.
-    for j in range(count, following):
-        w.neighbors[padded - count + j] = fixed + indices[j] * width
-
+    for j in range(following):
+        out.neighbors[j] = fixed + indices[j] * width
+    for j in range(following, wanted):
+        out.neighbors[j] = fixed
     if p.reading == RATINGS:
-        for j in range(count):
-            targets[j], weights[j] = (values[j] - center) * gain, 1
+        for j in range(out.count):
+            out.targets[j], out.weights[j] = (values[j] - center) * gain, 1
         if p.fixed_biases != NULL:
-            for j in range(count):
-                targets[j] -= p.fixed_biases[indices[j]]
+            for j in range(out.count):
+                out.targets[j] -= p.fixed_biases[indices[j]]
     elif p.reading == LOG:
-        for j in range(count):
+        for j in range(out.count):
             value = values[j]
             value = LOG1P[<int>value] if 0 <= value < 1024 and value == <int>value else log1pf(value)
-            targets[j], weights[j] = 1, gain * value
+            out.targets[j], out.weights[j] = 1, gain * value
     else:
-        for j in range(count):
-            targets[j], weights[j] = 1, gain * values[j] if p.reading == LINEAR else gain
+        for j in range(out.count):
+            out.targets[j], out.weights[j] = 1, gain * values[j] if p.reading == LINEAR else gain
     if p.weights != NULL:
-        for j in range(count):
-            weights[j] *= p.weights[first + j]
-    for j in range(GROUP):
-        targets[count + j] = weights[count + j] = 0
+        for j in range(out.count):
+            out.weights[j] *= p.weights[first + j]
 
+
+cdef inline vec first_lanes(Py_ssize_t count) noexcept nogil:
+    """Ones for the entries that are left, up to a group of them, then zeros."""
+    return vload(&STEP[LINE - min(count, <Py_ssize_t>GROUP)])
+
+
+cdef inline float total_weight(const Problem* p, Entries row) noexcept nogil:
+    cdef vec total = vsplat(0)
+    cdef Py_ssize_t j
     if p.weights == NULL and (p.reading == RATINGS or p.reading == BINARY):
-        return count * weights[0]
-    for j from 0 <= j < count by GROUP:
-        total = vadd(total, vload_group(weights + j))
+        return row.count * row.weights[0]
+    for j from 0 <= j < row.count by GROUP:
+        total = vfma(first_lanes(row.count - j), vload_group(row.weights + j), total)
     return vsum(total)
 
 
@@ -166,39 +139,37 @@ cdef inline void add_group(float* out, const float* gains, const float** group,
         vstore(out + c, vadd(vload(out + c), vadd(even, odd)))
 
 
-cdef inline float sweep(const Problem* p, const Workspace* w, const float* x, float* out, Py_ssize_t count,
-                        Py_ssize_t width, bint targeted, bint gradient, bint backward) noexcept nogil:
+cdef inline float sweep(const Problem* p, Entries row, const float* x, float* out, Py_ssize_t width,
+                        bint targeted, bint gradient, bint backward) noexcept nogil:
     """Return Σⱼ (wⱼeⱼ² + 2 base eⱼ); with `gradient`, out += Σⱼ (wⱼeⱼ + base)(vⱼ, 1).
 
     Unless `targeted`, tⱼ = base = 0, which gives the data's share of xᵀAx and of −Ax.
     Sweeps take turns to go `backward`, so that each begins with what the last has left in cache.
     """
-    cdef const float** neighbors = w.neighbors
-    cdef const float* targets = w.targets
-    cdef const float* weights = w.weights
     cdef const float* group[GROUP]
     cdef float gains[LANES]
     cdef vec base = vsplat(targeted and p.reading != RATINGS), bias = vsplat(-x[width])
-    cdef vec error, gain, gain_total = vsplat(0), loss = vsplat(0)
-    cdef bint cold = targeted or count * width > 8192
-    cdef Py_ssize_t j, done, coming, last = round_up(count, GROUP) - GROUP
+    cdef vec own, error, gain, gain_total = vsplat(0), loss = vsplat(0)
+    cdef bint cold = targeted or row.count * width > CACHED
+    cdef Py_ssize_t j, done, coming, ahead = p.ahead, last = round_up(row.count, GROUP) - GROUP
     cdef int i
-    for done from 0 <= done < count by GROUP:
+    for done from 0 <= done < row.count by GROUP:
         j = last - done if backward else done
-        coming = max(j - p.ahead, 0) if backward else j + p.ahead
+        coming = max(j - ahead, 0) if backward else j + ahead
         if cold:
             for i in range(GROUP):
-                prefetch_row(neighbors[coming + i], width)
+                prefetch_row(row.neighbors[coming + i], width)
         for i in range(GROUP):
-            group[i] = neighbors[j + i]
-        error = vsub(vadd(vload_group(targets + j), bias) if targeted else bias,
+            group[i] = row.neighbors[j + i]
+        own = first_lanes(row.count - j)  # The last group reaches into the next row.
+        error = vsub(vadd(vload_group(row.targets + j), bias) if targeted else bias,
                      group_products(x, group, width))
-        gain = vfma(vload_group(weights + j), error, base)
-        loss = vfma(vadd(gain, base) if targeted else gain, error, loss)
+        gain = vfma(vmul(own, vload_group(row.weights + j)), error, vmul(own, base) if targeted else base)
+        loss = vfma(vfma(own, base, gain) if targeted else gain, error, loss)
         if gradient:
             gain_total = vadd(gain_total, gain)
             vstore(gains, gain)
             add_group(out, gains, group, width)
     if gradient and p.size > width:
-        add_scaled(out + width, out + width, vsum(gain_total), FIRST_LANE, LANES)
+        add_scaled(out + width, out + width, vsum(gain_total), &STEP[LINE - 1], LANES)
     return vsum(loss)

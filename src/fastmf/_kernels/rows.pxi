@@ -2,140 +2,221 @@
 #
 # Conjugate gradients do the work, from the row's previous x. The exact solver is the same loop with
 # the Cholesky factor as its preconditioner, so a second step is iterative refinement.
+#
+# A short row is one long chain of dependent arithmetic. So short rows go in teams, which take each step
+# together, and the processor overlaps their chains. A row's result does not depend on its team.
+
+cdef enum:
+    TEAM = 8  # rows, at most
+    VECTORS = 7  # span-long vectors in a Row
 
 
-cdef inline void negated_penalty(const Problem* p, const Workspace* w, const float* x, float* out,
+cdef struct Row:
+    float* x
+    float* diagonal
+    float* inverse  # of the preconditioner's diagonal
+    float* residual
+    float* preconditioned
+    float* direction
+    float* image  # −A direction; before the first step, the pull
+    float* gram  # shared, since rows that need it go alone
+    Entries entries
+    float weight, objective
+    float remaining, enough  # r·M⁻¹r, about what is left to gain, and where to stop
+
+
+cdef inline Py_ssize_t matrix_floats(Py_ssize_t span, int method) noexcept nogil:
+    return 0 if method == DIAGONAL else span * (span + STRIP)
+
+
+def row_scratch_size(Py_ssize_t width, Py_ssize_t longest, int method):
+    """Floats that each thread of `solve_rows` needs, zeroed."""
+    cdef Py_ssize_t span = width + LINE, entries = max(longest, CACHED // span) + GROUP + FAR
+    return TEAM * VECTORS * span + matrix_floats(span, method) + 4 * round_up(entries, LINE)
+
+
+cdef inline void negated_penalty(const Problem* p, const Row* r, const float* x, float* out,
                                  Py_ssize_t width) noexcept nogil:
     """out = −(diag(d) + coupling) x"""
     cdef Py_ssize_t c
     for c from 0 <= c < width + LANES by LANES:
-        vstore(out + c, vsub(vsplat(0), vmul(vload(w.diagonal + c), vload(x + c))))
+        vstore(out + c, vsub(vsplat(0), vmul(vload(r.diagonal + c), vload(x + c))))
     if p.coupling != NULL:
         add_combination(out, x, p.coupling, width, width, -1)
 
 
-cdef inline void add_row_of(float* out, Table table, Py_ssize_t row, Py_ssize_t span) noexcept nogil:
-    if table.count:
-        add_combination(out, table.coefficients + row * table.count, table.basis, table.count, span, 1)
-
-
-cdef float build_gram(const Problem* p, const Workspace* w, Py_ssize_t count) noexcept nogil:
+cdef float build_gram(const Problem* p, const Row* r) noexcept nogil:
     """Return the mean of the diagonal, without the penalty."""
     cdef Py_ssize_t i
     cdef float* row
     cdef float trace = 0
-    memset(w.gram, 0, p.size * p.span * sizeof(float))
-    add_outer_products(w.gram, p.size, p.span, w.neighbors, w.weights, count, p.width, w.strip)
+    memset(r.gram, 0, p.size * p.span * sizeof(float))
+    add_outer_products(r.gram, p.size, p.span, r.entries.neighbors, r.entries.weights, r.entries.count,
+                       p.width, r.gram + p.span * p.span)
     for i in range(p.size):
-        row = w.gram + i * p.span
+        row = r.gram + i * p.span
         trace += row[i]
         if p.coupling != NULL and i < p.width:
             add_scaled(row, row, 1, p.coupling + i * p.width, p.width)
-        row[i] += w.diagonal[i]
+        row[i] += r.diagonal[i]
     return trace / p.size
 
 
-cdef inline float precondition(const Problem* p, const Workspace* w, Py_ssize_t length) noexcept nogil:
-    """z = M⁻¹r; return r·z."""
+cdef inline float precondition(const Problem* p, const Row* r, float* out, Py_ssize_t length) noexcept nogil:
+    """out = M⁻¹ residual; return its product with the residual."""
     cdef Py_ssize_t c
     if p.method == CHOLESKY:
-        copy(w.preconditioned, w.residual, length)
-        substitute(w.gram, w.inverse, w.preconditioned, p.size, p.span)
+        copy(out, r.residual, length)
+        substitute(r.gram, r.inverse, out, p.size, p.span)
     else:
         for c from 0 <= c < length by LANES:
-            vstore(w.preconditioned + c, vmul(vload(w.inverse + c), vload(w.residual + c)))
-    return dot(w.residual, w.preconditioned, length)
+            vstore(out + c, vmul(vload(r.inverse + c), vload(r.residual + c)))
+    return dot(r.residual, out, length)
 
 
-cdef inline float conjugate_gradients(const Problem* p, const Workspace* w, Py_ssize_t count,
-                                      Py_ssize_t width, float negligible) noexcept nogil:
-    """Improve w.x, given its residual, and return the fall of the objective."""
-    cdef Py_ssize_t length = width + LANES
-    cdef float curvature, alpha, previous, fall = 0
-    cdef float remaining = precondition(p, w, length)
-    cdef float enough = max(p.tolerance * remaining, negligible)
-    cdef int step
-    copy(w.direction, w.preconditioned, length)
-    for step in range(1, p.steps + 1):
-        if not remaining > enough:
-            break
-        negated_penalty(p, w, w.direction, w.image, width)
-        curvature = -dot(w.direction, w.image, length)
-        if step < p.steps:
-            curvature += sweep(p, w, w.direction, w.image, count, width, False, True, step % 2)
-        else:  # Nobody will read the last residual.
-            curvature += sweep(p, w, w.direction, w.image, count, width, False, False, step % 2)
-        # Along a direction that the data does not see, a step would only magnify rounding.
-        if not curvature > (0.1 if p.method == CHOLESKY else 1e-6) * remaining:
-            break
-        alpha = remaining / curvature
-        add_scaled(w.x, w.x, alpha, w.direction, length)
-        fall += alpha * remaining
-        if step < p.steps:
-            add_scaled(w.residual, w.residual, alpha, w.image, length)
-            previous, remaining = remaining, precondition(p, w, length)
-            add_scaled(w.direction, w.preconditioned, remaining / previous, w.direction, length)
-    return fall
+cdef inline vec stored_part(const Problem* p, Py_ssize_t row, Py_ssize_t c, Py_ssize_t width) noexcept nogil:
+    """LANES coordinates of the row's x as the caller holds it."""
+    if c < width:
+        return vload(p.vectors + row * width + c)
+    return vmul(vsplat(0 if p.biases == NULL else p.biases[row]), first_lanes(1))
 
 
-cdef inline float solve_row(const Problem* p, const Workspace* w, Py_ssize_t row, float* vector,
-                            float* bias, Py_ssize_t width) noexcept nogil:
-    """Update one row and return its objective, from before any overshoot."""
-    cdef Py_ssize_t c, length = width + LANES, count = p.offsets[row + 1] - p.offsets[row]
-    cdef float objective, weight = stage(p, w, p.offsets[row], count, width)
-    cdef float negligible = 1e-15 * weight + 1e-30
-    cdef vec share
-    cdef bint blank = count == 0 and p.pull.count == 0
-    copy(w.x, w.zeros if blank else vector, width)
-    vstore(w.x + width, vmul(vsplat(0 if blank or bias == NULL else bias[0]), vload(FIRST_LANE)))
-    copy(w.start, w.x, length)
-    copy(w.diagonal, p.diagonal, length)
-    add_row_of(w.diagonal, p.extra_diagonal, row, p.span)
-
-    negated_penalty(p, w, w.x, w.residual, width)
-    objective = -dot(w.x, w.residual, length)
+cdef inline void begin(const Problem* p, Row* r, Py_ssize_t row, Py_ssize_t width) noexcept nogil:
+    """Find the objective and the residual at the row's previous x."""
+    cdef Py_ssize_t c, length = width + LANES
+    cdef bint blank = r.entries.count == 0 and p.pull.count == 0
+    cdef float objective
+    for c from 0 <= c < length by LANES:
+        vstore(r.x + c, vsplat(0) if blank else stored_part(p, row, c, width))
+    negated_penalty(p, r, r.x, r.residual, width)
+    objective = -dot(r.x, r.residual, length)
     if p.pull.count:
-        copy(w.image, w.zeros, p.span)
-        add_row_of(w.image, p.pull, row, p.span)
-        objective -= 2 * dot(w.x, w.image, length)
-        add_scaled(w.residual, w.residual, 1, w.image, length)
-    objective += sweep(p, w, w.x, w.residual, count, width, True, True, False)
-    objective -= count * (p.reading != RATINGS)
+        objective -= 2 * dot(r.x, r.image, length)
+        add_scaled(r.residual, r.residual, 1, r.image, length)
+    objective += sweep(p, r.entries, r.x, r.residual, width, True, True, False)
+    r.objective = objective - r.entries.count * (p.reading != RATINGS)
+    r.weight = total_weight(p, r.entries)
 
-    if p.method == DIAGONAL:
-        for c from 0 <= c < length by LANES:
-            vstore(w.inverse + c, vdiv(vsplat(1), vfma(vsplat(weight), vload(p.moments + c),
-                                                       vmax(vload(w.diagonal + c), vsplat(1e-12)))))
-    elif p.method == CHOLESKY:
-        factorize(w.gram, w.inverse, p.size, p.span, build_gram(p, w, count))
-    if p.method == NONNEGATIVE:
-        build_gram(p, w, count)
-        objective -= descend(w.gram, w.inverse, w.x, w.residual, p.size, p.span, width, p.steps, p.tolerance)
+
+cdef inline void choose_direction(const Problem* p, Row* r, Py_ssize_t width) noexcept nogil:
+    """Set up the preconditioner, and the first direction."""
+    cdef Py_ssize_t c
+    if p.method == CHOLESKY:
+        factorize(r.gram, r.inverse, p.size, p.span, build_gram(p, r))
     else:
-        objective -= conjugate_gradients(p, w, count, width, negligible)
+        for c from 0 <= c < width + LANES by LANES:
+            vstore(r.inverse + c, vdiv(vsplat(1), vfma(vsplat(r.weight), vload(p.moments + c),
+                                                       vmax(vload(r.diagonal + c), vsplat(1e-12)))))
+    r.remaining = precondition(p, r, r.direction, width + LANES)
+    r.enough = max(p.tolerance * r.remaining, <float>1e-15 * r.weight + <float>1e-30)
 
+
+cdef inline void take_step(const Problem* p, Row* r, Py_ssize_t width, bint last,
+                           bint backward) noexcept nogil:
+    """One step of conjugate gradients. Nobody reads the residual after the `last`."""
+    cdef Py_ssize_t length = width + LANES
+    cdef float curvature, alpha, previous = r.remaining
+    negated_penalty(p, r, r.direction, r.image, width)
+    curvature = -dot(r.direction, r.image, length)
+    curvature += sweep(p, r.entries, r.direction, r.image, width, False, not last, backward)
+    # Along a direction that the data does not see, a step would only magnify rounding.
+    if not curvature > <float>(0.1 if p.method == CHOLESKY else 1e-6) * previous:
+        r.remaining = 0
+        return
+    alpha = previous / curvature
+    add_scaled(r.x, r.x, alpha, r.direction, length)
+    r.objective -= alpha * previous
+    if not last:
+        add_scaled(r.residual, r.residual, alpha, r.image, length)
+        r.remaining = precondition(p, r, r.preconditioned, length)
+        add_scaled(r.direction, r.preconditioned, r.remaining / previous, r.direction, length)
+
+
+cdef inline void finish(const Problem* p, const Row* r, Py_ssize_t row, Py_ssize_t width) noexcept nogil:
+    """Hand back x, and its objective from before any overshoot."""
+    cdef Py_ssize_t c
+    cdef vec share, x
     if p.overshoot:  # on each coordinate, by the share that the row's entries have in it
-        for c from 0 <= c < length by LANES:
-            share = vmul(vmul(vsplat(p.overshoot * weight), vload(p.moments + c)), vload(w.inverse + c))
-            vstore(w.x + c, vfma(share, vsub(vload(w.x + c), vload(w.start + c)), vload(w.x + c)))
-    copy(vector, w.x, width)
-    if bias != NULL:
-        bias[0] = w.x[width]
-    return objective
+        for c from 0 <= c < width + LANES by LANES:
+            share = vmul(vmul(vsplat(p.overshoot * r.weight), vload(p.moments + c)), vload(r.inverse + c))
+            x = vload(r.x + c)
+            vstore(r.x + c, vfma(share, vsub(x, stored_part(p, row, c, width)), x))
+    copy(p.vectors + row * width, r.x, width)
+    if p.biases != NULL:
+        p.biases[row] = r.x[width]
+    p.objectives[row] = r.objective
 
 
-cdef float solve_any_row(const Problem* p, const Workspace* w, Py_ssize_t row, float* vector,
-                         float* bias) noexcept nogil:
-    # The common widths get loops of known length.
-    if p.width == 16:
-        return solve_row(p, w, row, vector, bias, 16)
-    if p.width == 32:
-        return solve_row(p, w, row, vector, bias, 32)
-    if p.width == 64:
-        return solve_row(p, w, row, vector, bias, 64)
-    if p.width == 128:
-        return solve_row(p, w, row, vector, bias, 128)
-    return solve_row(p, w, row, vector, bias, p.width)
+cdef inline void add_rows_of(Table table, Py_ssize_t first, Py_ssize_t count, float* out, Py_ssize_t span,
+                             bint accumulate) noexcept nogil:
+    if table.count:
+        product(Product(table.coefficients + first * table.count, table.count, 1, table.basis, span,
+                        table.count, 1, accumulate), out, VECTORS * span, count, span, False)
+
+
+cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssize_t first, int size,
+                            Py_ssize_t width) noexcept nogil:
+    cdef const int64_t* offsets = p.offsets + first
+    cdef Row* r = team
+    cdef int i, step
+    stage(p, part_of(staged, 0, offsets[size] - offsets[0]), offsets[0], width)
+    for i in range(size):
+        team[i].entries = part_of(staged, offsets[i] - offsets[0], offsets[i + 1] - offsets[i])
+        copy(team[i].diagonal, p.diagonal, width + LINE)
+    add_rows_of(p.extra_diagonal, first, size, team.diagonal, p.span, True)
+    add_rows_of(p.pull, first, size, team.image, p.span, False)
+    for i in range(size):
+        begin(p, team + i, first + i, width)
+
+    if p.method == NONNEGATIVE:
+        build_gram(p, r)
+        r.objective -= descend(r.gram, r.inverse, r.x, r.residual, p.size, p.span, width, p.steps, p.tolerance)
+    else:
+        for i in range(size):
+            choose_direction(p, team + i, width)
+        for step in range(1, p.steps):
+            for i in range(size):
+                if team[i].remaining > team[i].enough:
+                    take_step(p, team + i, width, False, step % 2)
+        for i in range(size):
+            if team[i].remaining > team[i].enough:
+                take_step(p, team + i, width, True, p.steps % 2)
+    for i in range(size):
+        finish(p, team + i, first + i, width)
+
+
+cdef void solve_run(const Problem* p, float* scratch, Py_ssize_t floats, Py_ssize_t first,
+                    Py_ssize_t stop) noexcept nogil:
+    cdef Row team[TEAM]
+    cdef Py_ssize_t span = p.span, most = CACHED // span if p.method == DIAGONAL else -1
+    cdef float* gram = scratch + TEAM * VECTORS * span
+    cdef float* rest = gram + matrix_floats(span, p.method)
+    cdef Py_ssize_t room = (scratch + floats - rest) // 4
+    cdef Entries staged = Entries(<const float**>rest, rest + 2 * room, rest + 3 * room, 0)
+    cdef float* own
+    cdef int size
+    for size in range(TEAM):
+        own = scratch + size * VECTORS * span
+        team[size] = Row(own, own + span, own + 2 * span, own + 3 * span, own + 4 * span, own + 5 * span,
+                         own + 6 * span, gram, staged, 0, 0, 0, 0)
+    while first < stop:
+        size = 1
+        while size < TEAM and first + size < stop and p.offsets[first + size + 1] - p.offsets[first] <= most:
+            size += 1
+        # The common widths get loops of known length.
+        if p.width == 0:
+            solve_team(p, team, staged, first, size, 0)
+        elif p.width == 16:
+            solve_team(p, team, staged, first, size, 16)
+        elif p.width == 32:
+            solve_team(p, team, staged, first, size, 32)
+        elif p.width == 64:
+            solve_team(p, team, staged, first, size, 64)
+        elif p.width == 128:
+            solve_team(p, team, staged, first, size, 128)
+        else:
+            solve_team(p, team, staged, first, size, p.width)
+        first += size
 
 
 cdef Table as_table(pair):
@@ -159,17 +240,16 @@ def solve_rows(
     `diagonal`, `moments` and the bases of the two (coefficients, basis) pairs have LINE more columns
     than the vectors; the first of them belongs to the bias. `moments` is a typical (vⱼ, 1)².
     """
-    cdef Py_ssize_t row, n_rows = vectors.shape[0], width = fixed.shape[1]
+    cdef Py_ssize_t first, n_rows = vectors.shape[0], width = fixed.shape[1]
     cdef Py_ssize_t ahead = FAR if fixed.shape[0] * width > 2**23 and width <= 64 else NEAR
     cdef Problem p = Problem(
         &offsets[0], &indices[0], &values[0], first_of(weights), offsets[n_rows], &fixed[0, 0],
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), ahead, reading, method,
         steps, center, gain, tolerance, overshoot, &diagonal[0], first_of(moments), first_of(coupling),
-        as_table(extra_diagonal), as_table(pull),
+        as_table(extra_diagonal), as_table(pull), &vectors[0, 0], <float*>first_of(biases), &objectives[0],
     )
-    cdef Workspace w
-    cdef int batch = 1 + 2048 * n_rows // (offsets[n_rows] - offsets[0] + 16 * n_rows + 1)
-    for row in prange(n_rows, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=batch):
-        w = carve(&scratch[threadid(), 0], scratch.shape[1], p.span, method)
-        objectives[row] = solve_any_row(&p, &w, row, &vectors[row, 0],
-                                        &biases[row] if p.size > width else NULL)
+    cdef Py_ssize_t run = 1 + 2048 * n_rows // (offsets[n_rows] - offsets[0] + 16 * n_rows + 1)
+    if run > TEAM:
+        run = round_up(run, TEAM)
+    for first in prange((n_rows + run - 1) // run, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        solve_run(&p, &scratch[threadid(), 0], scratch.shape[1], first * run, min((first + 1) * run, n_rows))

@@ -97,6 +97,8 @@ cdef inline float descend_group(const Descent* d, const Entry* entries, const fl
     All the errors are found before any step is taken, so that the long chains of arithmetic overlap.
     """
     cdef vec products[GROUP]
+    cdef float* user_rows[GROUP]
+    cdef float* item_rows[GROUP]
     cdef float gathered[6][GROUP]
     cdef float squares[LANES]
     cdef Steps user_steps, item_steps
@@ -110,15 +112,16 @@ cdef inline float descend_group(const Descent* d, const Entry* entries, const fl
     cdef int i
     for i in range(GROUP):
         entry = entries + min(i, count - 1)
-        u, v = d.user_vectors + entry.user * width, d.item_vectors + entry.item * width
-        products[i] = vmul(vload(u), vload(v))
-        for c from LANES <= c < width by LANES:
-            products[i] = vfma(vload(u + c), vload(v + c), products[i])
+        user_rows[i], item_rows[i] = d.user_vectors + entry.user * width, d.item_vectors + entry.item * width
+        products[i] = vmul(vload(user_rows[i]), vload(item_rows[i]))
         user, item = d.users + entry.user, d.items + entry.item
         gathered[0][i] = entry.target - user.bias - item.bias
         gathered[1][i] = 0 if i >= count else 1 if weights == NULL else weights[i]
         gathered[2][i], gathered[3][i] = user.energy, user.bias_shrink
         gathered[4][i], gathered[5][i] = item.energy, item.bias_shrink
+    for c from LANES <= c < width by LANES:
+        for i in range(GROUP):
+            products[i] = vfma(vload(user_rows[i] + c), vload(item_rows[i] + c), products[i])
     errors, weight = vsub(vload_group(gathered[0]), vfold(products)), vload_group(gathered[1])
     plan_steps(&user_steps, d, gathered[2], gathered[3], errors, weight, weights != NULL)
     plan_steps(&item_steps, d, gathered[4], gathered[5], errors, weight, weights != NULL)
@@ -131,7 +134,7 @@ cdef inline float descend_group(const Descent* d, const Entry* entries, const fl
         item.energy += squares[i]
         user.bias = user_steps.keep_bias[i] * user.bias + user_steps.move_bias[i]
         item.bias = item_steps.keep_bias[i] * item.bias + item_steps.move_bias[i]
-        u, v = d.user_vectors + entries[i].user * width, d.item_vectors + entries[i].item * width
+        u, v = user_rows[i], item_rows[i]
         for c from 0 <= c < width by LANES:
             old_u, old_v = vload(u + c), vload(v + c)
             vstore(u + c, vmax(floor, blend(user_steps.keep[i], old_u, user_steps.move[i], old_v)))
@@ -165,11 +168,15 @@ cdef double descend_any_block(Descent d, int64_t first_user, const Entry* entrie
                               Py_ssize_t count, Py_ssize_t width) noexcept nogil:
     d.user_vectors += first_user * width
     d.users += first_user
-    if weights == NULL and width == 32:
+    if weights != NULL:
+        return descend_block(d, entries, weights, count, width)
+    if width == 16:
+        return descend_block(d, entries, NULL, count, 16)
+    if width == 32:
         return descend_block(d, entries, NULL, count, 32)
-    if weights == NULL and width == 64:
+    if width == 64:
         return descend_block(d, entries, NULL, count, 64)
-    return descend_block(d, entries, weights, count, width)
+    return descend_block(d, entries, NULL, count, width)
 
 
 def descend_diagonal(
