@@ -170,7 +170,8 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
 
     if p.method == NONNEGATIVE:
         build_gram(p, r)
-        r.objective -= descend(r.gram, r.inverse, r.x, r.residual, p.size, p.span, width, p.steps, p.tolerance)
+        r.objective -= descend(r.gram, r.inverse, r.x, r.residual, p.size, p.span, width, p.steps,
+                               p.tolerance)
     else:
         for i in range(size):
             choose_direction(p, team + i, width)

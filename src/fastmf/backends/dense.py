@@ -64,7 +64,7 @@ def cross(left: Floats, right: Floats, n_threads: int) -> Doubles:
         parts = zeros(-(-(rows.stop - rows.start) // part_rows), *shape)
         simd.cross(left[rows], right[rows], parts, left is right, min(n_threads, len(parts)))
         total += parts.sum(axis=0, dtype=np.float64)
-    return np.triu(total) + np.triu(total, 1).T if left is right else total
+    return np.where(np.tri(len(total), dtype=bool), total.T, total) if left is right else total
 
 
 def random_vectors(n_rows: int, rank: int, low: float, high: float, seed: int, n_threads: int) -> Floats:

@@ -73,21 +73,26 @@ class ImplicitAlternation(Training):
         if side in self.priors:
             self.priors[side].transform(matrix)
 
-    def solve(self, side: int, balance: bool = False, revive: bool = False) -> tuple[float, Doubles]:
-        """Half an epoch. Returns the rows' objective and the other side's Gram matrix."""
-        nonnegative, gram = self.objective.nonnegative, self.gram(1 - side)
-        bases = [np.eye(self.rank)] * 2
-        if balance:
-            grams = [self.gram(side) if s == side else gram for s in SIDES]
-            bases = balanced_basis(grams, nonnegative, 0.01 * self.objective.regularization * revive)
-            gram = bases[1 - side].T @ gram @ bases[1 - side]
-        if not nonnegative:
-            # In the Gram matrix's eigenbasis the sum over all pairs costs a row O(rank), not O(rank²).
-            strengths, eigenvectors = np.linalg.eigh(gram)
-            gram, bases = np.diag(strengths[::-1]), [basis @ eigenvectors[:, ::-1] for basis in bases]
-        if balance or not nonnegative:
-            for s in SIDES:
-                self.transform(s, bases[s])
+    def diagonalized_gram(self, side: int) -> Doubles:
+        """Rotate into the eigenbasis, where the sum over all pairs costs a row O(rank), not O(rank²)."""
+        if self.objective.nonnegative:  # A rotation would spoil that.
+            return self.gram(side)
+        strengths, eigenvectors = np.linalg.eigh(self.gram(side))
+        for each in SIDES:
+            self.transform(each, eigenvectors[:, ::-1])
+        return np.diag(strengths[::-1])
+
+    def balanced_user_gram(self, floor: float) -> Doubles:
+        """Take the basis with the least penalty, which is such an eigenbasis too."""
+        grams = [self.gram(side) for side in SIDES]
+        bases = balanced_basis(grams, self.objective.nonnegative, floor)
+        for side, basis in enumerate(bases):
+            self.transform(side, basis)
+        return bases[USERS].T @ grams[USERS] @ bases[USERS]
+
+    def solve(self, side: int, gram: Doubles) -> float:
+        """Half an epoch, given the other side's Gram matrix. Returns the rows' objective."""
+        nonnegative = self.objective.nonnegative
         equations = self.objective.equations(gram, diagonal_only=not nonnegative)
         solver = row_solver(self.exact, nonnegative, overshoot=side == ITEMS and bool(self.losses))
         prior, pull = self.priors.get(side), None
@@ -99,13 +104,14 @@ class ImplicitAlternation(Training):
         total = self.backend.solve(side, equations, self.sides[side], self.sides[1 - side])
         if prior is not None:
             prior.observe(self.sides[side])
-        return total, gram
+        return total
 
     def epoch(self, revive: bool = False) -> float:
         if self.warm and not self.losses:
-            self.solve(USERS)  # New users first learn from the items carried over.
-        self.solve(ITEMS, balance=bool(self.losses), revive=revive)
-        total, item_gram = self.solve(USERS)
+            self.solve(USERS, self.diagonalized_gram(ITEMS))  # New users learn from the items carried over.
+        floor = 0.01 * self.objective.regularization * revive
+        self.solve(ITEMS, self.balanced_user_gram(floor) if self.losses else self.diagonalized_gram(USERS))
+        total = self.solve(USERS, item_gram := self.diagonalized_gram(ITEMS))
         # The users' objective holds ‖U‖² − 2 U·means already.
         priors = sum(prior.penalty(side == ITEMS) for side, prior in self.priors.items())
         return total + self.objective.regularization * (float(item_gram.trace()) + SHARE * priors)

@@ -10,13 +10,13 @@ def balancing(user_gram: Doubles, item_gram: Doubles) -> tuple[Doubles, Doubles,
 
     For UᵀU and VᵀV, s holds the singular values of U Vᵀ, and no other basis has a smaller ‖U‖² + ‖V‖².
     """
-    # The jitter covers the float32 rounding of a singular matrix.
-    left, right = (
-        np.linalg.cholesky(gram + np.diag(2e-5 * gram.diagonal() + 1e-12)) for gram in (user_gram, item_gram)
-    )
-    p, strengths, q_transposed = np.linalg.svd(left.T @ right)
-    scale = strengths**-0.5
-    return right @ q_transposed.T * scale, left @ p * scale, strengths
+    # With user_gram = L Lᵀ and Lᵀ item_gram L = P s² Pᵀ:  A = L⁻ᵀ P √s  and  B = L P / √s.
+    # The jitter covers the float32 rounding of a singular matrix, and the clip that of s².
+    root = np.linalg.cholesky(user_gram + np.diag(2e-5 * user_gram.diagonal() + 1e-12))
+    squares, directions = np.linalg.eigh(root.T @ item_gram @ root)
+    strengths = np.sqrt(squares[::-1].clip(1e-16 * abs(squares[-1]) + 1e-24))
+    directions = directions[:, ::-1] * np.sqrt(strengths)
+    return np.linalg.solve(root.T, directions), root @ (directions / strengths), strengths
 
 
 def balanced_basis(grams: list[Doubles], nonnegative: bool, floor: float = 0) -> list[Doubles]:

@@ -66,7 +66,7 @@ class Training(ABC):
             for side, n in enumerate(backend.shape)
         ]
         for own, counts in zip(self.sides, backend.counts, strict=True):
-            own.vectors[counts == 0] = 0
+            own.vectors[np.flatnonzero(counts == 0)] = 0
 
     @abstractmethod
     def epoch(self) -> float:
@@ -144,7 +144,8 @@ class Training(ABC):
         for side, own in enumerate(sides):
             counts, known = self.backend.counts[side].astype(np.int32), self.known(side)
             vectors, biases = units.leaving(own, self.rank)
-            vectors[~known] = biases[~known] = 0
+            unknown = np.flatnonzero(~known)
+            vectors[unknown] = biases[unknown] = 0
             fitted.append(Side(self.backend.ids[side], vectors, biases, counts, known))
         if not self.RATINGS:
             return Factors((fitted[USERS], fitted[ITEMS]), 0.0, False, 0.0, None)

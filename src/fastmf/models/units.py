@@ -6,11 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastmf.backends.base import Backend
-from fastmf.backends.dense import (
-    Floats,
-    padded,
-    zeros,
-)
+from fastmf.backends.dense import Floats, padded, zeros
 from fastmf.backends.equations import Embedding
 from fastmf.scoring.factors import Side
 
@@ -45,7 +41,7 @@ class Units:
 
     def leaving(self, own: Embedding, rank: int) -> tuple[Floats, Floats]:
         """Vectors and biases in the data's units, without padding. This uses `own` up."""
-        vectors = own.vectors[:, :rank]
         if self.scale != 1:
-            vectors *= self.scale**0.5
-        return vectors, zeros(len(vectors)) if own.biases is None else own.biases * np.float32(self.scale)
+            own.vectors *= self.scale**0.5
+        biases = zeros(len(own.vectors)) if own.biases is None else own.biases * np.float32(self.scale)
+        return own.vectors[:, :rank], biases
