@@ -139,7 +139,7 @@ def test_auto_may_stand_among_numbers(clicks):
 def test_a_sample_of_users_judges_rankings_nearly_as_all_do(clicks, monkeypatch):
     model = fastmf.ImplicitALS(8, alpha=3, regularization=20)
     everyone = fastmf.tune(model, clicks).best_score
-    monkeypatch.setattr(tuning, "JUDGES", 150)
+    monkeypatch.setattr(tuning, "RANKED_USERS", 150)
     assert 0 < abs(fastmf.tune(model, clicks).best_score / everyone - 1) < 0.1
 
 

@@ -36,7 +36,7 @@ def evaluate(
     import json
 
     from fastmf.data.reading import as_interactions
-    from fastmf.evaluation.report import comparison, how_to_read, overlap_warning
+    from fastmf.evaluation.describing import comparison, how_to_read, overlap_warning
 
     model = options.load_model(model_file, n_threads)
     held = as_interactions(fastmf.read(files, **columns, like=model))

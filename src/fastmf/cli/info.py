@@ -23,7 +23,7 @@ def info(model_file: str | None) -> None:
     elif is_store(model_file):
         facts = {"store": fastmf.read(model_file).summary()}
     else:
-        from fastmf.evaluation.report import model_facts
+        from fastmf.evaluation.describing import model_facts
 
         facts = model_facts(fastmf.load(model_file))
     for name, value in facts.items():

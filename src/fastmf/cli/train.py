@@ -50,7 +50,7 @@ def train(
     FILES are text, Parquet or sparse-matrix files, or one store.
     """
     from fastmf.data.reading import as_interactions
-    from fastmf.evaluation.report import fit_facts
+    from fastmf.evaluation.describing import fit_facts
     from fastmf.evaluation.trial import fit_with_trial, headline
 
     began, columns = perf_counter(), options.take_columns(parameters)
@@ -86,7 +86,7 @@ def train(
 
 
 def _beside_baseline(metrics: dict[str, float]) -> str:
-    from fastmf.evaluation.report import comparison
+    from fastmf.evaluation.describing import comparison
 
     return ", ".join("{0} {1} ({3} {2})".format(*row) for row in comparison(metrics))
 

@@ -13,6 +13,8 @@ from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.metrics import RANKING_METRICS, RATING_METRICS, rating_metrics
 
+RANKED_USERS = 10_000  # Where an estimate will do, only so many random users are ranked.
+
 
 def _without_vectors(factors: Factors, user_biases: Any, item_biases: Any, **changes: Any) -> Factors:
     users, items = (
@@ -40,6 +42,8 @@ def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) 
     for metric in known if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
         name, _, at = str(metric).partition("@")
         check_choice("a metric", name, known)
+        if at and name in RATING_METRICS:
+            raise ValueError(f"{metric}: {name} is of all held-out entries, and takes no @k")
         length = check_integer(f"the k of {metric}", int(at) if at.isdecimal() else at or k, 1)
         wanted.append((name, length * (name in RANKING_METRICS)))
     return wanted
@@ -54,6 +58,16 @@ def measure(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -
         else:
             found = rating_metrics(holdout.errors(factors), holdout.weights)
         results |= {f"{name}@{k}" if k else name: found[name] for name, at in wanted if at == k}
+    return results
+
+
+def with_baselines(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -> dict[str, float]:
+    """`measure`, and the same of each metric's baseline under "baseline_" and its name."""
+    results = measure(factors, holdout, wanted)
+    for simple, ranks in ((biases_only, False), (popularity, True)):
+        if its_metrics := [(name, k) for name, k in wanted if bool(k) == ranks]:
+            found = measure(simple(factors), holdout, its_metrics)
+            results |= {f"baseline_{name}": value for name, value in found.items()}
     return results
 
 
@@ -93,11 +107,4 @@ def evaluate(
     if ranking and optional and len(holdout.relevant.items) == 0:
         ranking = []
     rating = [metric for metric in wanted if not metric[1]]
-    results = measure(factors, holdout, rating + ranking)
-    for simple, its_metrics in ((biases_only, rating), (popularity, ranking)):
-        if baseline and its_metrics:
-            results |= {
-                f"baseline_{name}": value
-                for name, value in measure(simple(factors), holdout, its_metrics).items()
-            }
-    return results
+    return (with_baselines if baseline else measure)(factors, holdout, rating + ranking)

@@ -15,7 +15,7 @@ import numpy as np
 
 from fastmf._system.checks import check_integer
 from fastmf.backends.base import ITEMS, USERS
-from fastmf.evaluation.evaluate import biases_only, measure, popularity
+from fastmf.evaluation.evaluate import RANKED_USERS, biases_only, measure, popularity
 from fastmf.models.fitted import FittedModel
 from fastmf.scoring.factors import ROLES
 
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 
 MODEL_COLOR, BASELINE_COLOR, VALIDATION_COLOR = "#1f62a8", "#b4b9c0", "#c4571a"
 GROUPS = 6
-RANKED_USERS = 20_000
 
 
 def require_matplotlib() -> None:
@@ -106,8 +105,8 @@ def _by_count(
     name = f"{ranking}@{k}" if implicit else "rmse"
     held = model._holdout(data, None, model._seen_with(seen) if implicit else None)
     if implicit:
+        held = held.of_some_users(RANKED_USERS, 0)
         users = np.flatnonzero(held.relevant.counts)
-        users = users[:: len(users) // RANKED_USERS + 1]
         places, items = held.relevant.pairs(users)
         held = replace(
             held, users=users[places].astype(np.int32), items=items, values=np.ones(len(items)), weights=None

@@ -4,19 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from fastmf._system.limits import usable_memory
 from fastmf.backends.base import Backend
 from fastmf.data.interactions import Interactions
-from fastmf.evaluation.evaluate import evaluate
-from fastmf.evaluation.report import chosen_parameters
+from fastmf.evaluation.describing import chosen_parameters
+from fastmf.evaluation.evaluate import RANKED_USERS, evaluate, with_baselines
 from fastmf.models.model import Model
 from fastmf.models.search import MIN_ENTRIES, holding_out
 
 LARGE = 1_000_000  # entries, from which on a second whole fit is worth saving
 SAMPLE = 5_000_000  # entries of a trial that cannot be continued
-RANKED_USERS = 5_000
 
 
 @dataclass(frozen=True)
@@ -27,12 +24,11 @@ class Trial:
 
 
 def headline(model: Model, held: Interactions) -> dict[str, float]:
-    """The main metrics beside their baselines. Rankings are of evenly spaced users."""
+    """The main metrics beside their baselines."""
     if not model.IMPLICIT:
         return evaluate(model, held, metrics=["rmse", "mae"])
-    users = np.unique(held.user_codes)
-    ranked = np.isin(held.user_codes, users[:: -(-len(users) // RANKED_USERS) or 1])
-    return evaluate(model, held.take(ranked), metrics=["ndcg@10", "recall@10"])
+    ranked = model._holdout(held, None, model._seen_with(None)).of_some_users(RANKED_USERS, model._seed())
+    return with_baselines(model._factors, ranked, [("ndcg", 10), ("recall", 10)])
 
 
 def fit_with_trial(
@@ -55,10 +51,11 @@ def fit_with_trial(
     if count >= MIN_ENTRIES:
         size = count if goes_on else int(min(SAMPLE, usable_memory() / 100))
         trial = type(model)(**model.get_params())
-        with holding_out(backend, size, max_held, model.IMPLICIT, model.random_state or 0) as (inner, out):
+        with holding_out(backend, size, max_held, model.IMPLICIT, model._seed()) as (inner, out):
             trial.fit(inner, **features)  # Never from `init`, which may know the held entries by heart.
             held = Interactions(*inner.ids, out.users, out.items, out.values, out.weights)
-            announce(Trial(headline(trial, held), len(held), inner.shape[0] / backend.shape[0]))
+            if held.weights is None or held.weights.any():
+                announce(Trial(headline(trial, held), len(held), inner.shape[0] / backend.shape[0]))
         if goes_on:
             _finish(model, trial, backend, features)
             return

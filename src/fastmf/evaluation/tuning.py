@@ -15,7 +15,7 @@ from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
 from fastmf.data.reading import as_interactions
-from fastmf.evaluation.evaluate import measure, wanted_metrics
+from fastmf.evaluation.evaluate import RANKED_USERS, measure, wanted_metrics
 from fastmf.evaluation.warm_path import WarmPath, can_follow, without_auto
 from fastmf.models.model import Model
 from fastmf.scoring.factors import Factors
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 Kind = TypeVar("Kind", bound=Model)
 
 SMALL = 300_000  # With fewer entries one fit cannot keep several threads busy.
-JUDGES = 10_000  # the most users whose rankings are scored in a fold
 # A warm fit stops when an epoch takes less than ROUGH off the loss; within CLOSE of the best score, FINE.
 ROUGH, FINE, CLOSE = 2e-3, 4e-4, 0.01
 
@@ -58,7 +57,7 @@ class Fold:
         seen = Seen(rows.offsets, rows.indices)
         self.holdout = Holdout.of(data.take(held), self.backend.ids, model.IMPLICIT, seen, threads)
         if k and name != "coverage":
-            self.holdout = self.holdout.of_some_users(JUDGES, seed)
+            self.holdout = self.holdout.of_some_users(RANKED_USERS, seed)
         self.metric = metric
 
     def cost(self, factors: Factors) -> float:
@@ -90,6 +89,9 @@ class Search:
         best = self.costs[:, 0].min()
         return bool(self.costs[at, 0] <= best + CLOSE * abs(best))
 
+    def _stops(self, record: Any = None) -> bool:
+        return self.stopped
+
     def run(self, number: int, fold: Fold, advance: Callable[..., None]) -> None:
         for path in self.paths:
             own_seed = self.models[path[0]].random_state
@@ -98,14 +100,14 @@ class Search:
                 if self.stopped:
                     return
                 if len(path) == 1:
-                    factors = replace(self.models[at]).fit(fold.backend)._factors
+                    factors = replace(self.models[at]).fit(fold.backend, callback=self._stops)._factors
                 else:
                     # The first fold can only go by how the previous λ did.
                     careful = self.may_win(at if number else path[step - 1])
                     anew = careful or number == 0
                     model = without_auto(self.models[at], warm.job) if anew else self.chosen[at]
                     self.chosen.setdefault(at, model)
-                    factors = warm.fit(model, FINE if careful else ROUGH)
+                    factors = warm.fit(model, FINE if careful else ROUGH, self._stops)
                 self.costs[at, number] = fold.cost(factors)
                 advance(1)
 
@@ -120,7 +122,7 @@ class Search:
                 try:
                     list(pool.map(lambda n: self.run(n, fold(n, threads // together), advance), range(1, cv)))
                 finally:
-                    self.stopped = True  # After Ctrl-C or an error, the others end with their current fit.
+                    self.stopped = True  # After Ctrl-C or an error, the others end with their current epoch.
 
 
 def _values(name: str, values: Any) -> list[Any]:

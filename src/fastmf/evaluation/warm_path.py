@@ -1,6 +1,7 @@
 """Fits of one data set that differ only in λ, each going on from the one with the next larger."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -48,8 +49,8 @@ class WarmPath:
         self.sides: list[Embedding] = []
         self.regularization = math.inf
 
-    def fit(self, model: Model, tolerance: float) -> Factors:
-        """Go on from the last fit until an epoch takes less than `tolerance` off the loss."""
+    def fit(self, model: Model, tolerance: float, stops: Callable[[], bool]) -> Factors:
+        """Go on from the last fit until an epoch takes less than `tolerance` off the loss, or it `stops`."""
         training = model._begin(self.job)
         previous, self.regularization = self.regularization, training.learned()["regularization"]
         if warm := previous <= MAX_FALL * self.regularization:
@@ -62,6 +63,7 @@ class WarmPath:
                 raise ValueError(f"{model!r} overflowed: its parameters or the values are too large")
             before, strengths = strengths, np.linalg.eigvalsh(training.gram(ITEMS))
             growing = (strengths > GROWTH * before + 1e-6 * (1 + strengths[-1])).any()
-            if len(losses) > 2 and losses[-2] - losses[-1] <= tolerance * losses[-1] and not growing:
+            settled = len(losses) > 2 and losses[-2] - losses[-1] <= tolerance * losses[-1]
+            if (settled and not growing) or stops():
                 break
         return training.result(final=False).factors
