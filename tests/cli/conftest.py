@@ -28,8 +28,8 @@ def run(tmp_path, monkeypatch, rating_files):
     for name, text in rating_files.items():
         Path(name).write_text(text)
 
-    def run(line, succeeds=True):
-        result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
+    def run(line, succeeds=True, stdin=None):
+        result = CliRunner().invoke(main, shlex.split(line), stdin, catch_exceptions=False)
         assert (result.exit_code == 0) == succeeds, result.output
         return result
 

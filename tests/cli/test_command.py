@@ -65,9 +65,23 @@ def test_the_output_is_checked_before_the_input_is_read(error, output):
     assert "cannot write" in error(f"train empty.csv -o {output}")
 
 
+def test_a_name_that_promises_another_format_is_refused(error, model):
+    assert "a table is .parquet, .csv or .tsv" in error("recommend m -o top.xlsx")
+
+
+def test_two_outputs_need_two_paths(error):
+    assert "two outputs" in error("train train.csv -o out --checkpoint ./out")
+
+
+@pytest.mark.parametrize("line", ["tune --cv 2", "evaluate m", "predict m", "recommend m 7 --seen"])
+def test_a_dash_is_standard_input(run, model, line):
+    assert run(f"{line} -", stdin=Path("test.csv").read_text()).stdout == run(f"{line} test.csv").stdout
+
+
 def test_messages_name_options_as_they_are_typed(error, model):
     Path("log.csv").write_text("a,b,c\n1,2,1700000000\n1,3,1700009000\n")
     assert "with --time 'c' or --value 'c'" in error("train log.csv -o out")
+    assert "--seed must be" in error("train log.csv -o out --seed -1")
     model.save("m", seen=False)
     assert "as --seen, or keep seen items with --keep-seen" in error("recommend m")
 

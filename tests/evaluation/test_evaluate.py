@@ -63,3 +63,5 @@ def test_metrics_can_be_chosen_and_bad_ones_are_named():
         fastmf.evaluate(model, train, metrics="ndcg")
     with pytest.raises(ValueError, match="auc"):
         fastmf.evaluate(model, test, metrics="auc")
+    with pytest.raises(ValueError, match="takes no @k"):
+        fastmf.evaluate(model, test, metrics="rmse@5")

@@ -46,3 +46,11 @@ def test_entries_on_disk_get_a_trial_on_a_sample_of_users(monkeypatch):
     result = fitted(fastmf.ALS(rank=2), max_held=300, in_memory=False)
     assert result.share_of_users == pytest.approx(0.25, abs=0.05)
     assert 280 < result.n_held <= 300
+
+
+def test_a_trial_whose_held_entries_have_no_weight_says_nothing_and_the_fit_goes_on():
+    rows = np.arange(200)
+    data = {"user": rows // 10, "item": rows % 10, "rating": rows % 5, "weight": rows < 3}
+    model = fastmf.ALS(rank=2, regularization=1)
+    trial.fit_with_trial(model, model._backend(data), 1, pytest.fail, in_memory=True)
+    assert len(model.user_ids_) == 20

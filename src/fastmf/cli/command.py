@@ -2,22 +2,43 @@
 
 import os
 import re
+import stat
 import sys
 from typing import Any
 
 import click
 
-INPUT = click.Path(exists=True)
+
+class _Input(click.Path):
+    """A pipe, or "-" for standard input, becomes a temporary file: inputs are opened more than once."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = str(super().convert(value, param, ctx))
+        if ctx is None or not (path == "-" or stat.S_ISFIFO(os.stat(path).st_mode)):
+            return path
+        from shutil import copyfileobj
+        from tempfile import TemporaryDirectory
+
+        name = "stdin" if path == "-" else os.path.basename(path)
+        copy = os.path.join(ctx.with_resource(TemporaryDirectory(prefix="fastmf-")), name)
+        with click.open_file(path, "rb") as source, open(copy, "wb") as target:
+            copyfileobj(source, target)
+        return copy
+
+
+INPUT = _Input(exists=True, allow_dash=True)
 # Outputs. A table may also go to a pipe or a device.
 FILE, TABLE, FOLDER = (click.Path(readable=False) for _ in range(3))
+UNWRITTEN_FORMATS = r"(?i)\.(jsonl?|xlsx?|ods|feather|arrow|np[yz]|zip|bz2|xz|zst|(parquet|pq)\.gz)$"
 
 
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
-        inputs = self._paths(ctx, INPUT)
-        for kind in (FILE, TABLE, FOLDER):
-            for path in self._paths(ctx, kind):
-                check_output(path, kind, inputs)
+        outputs = [(path, kind) for kind in (FILE, TABLE, FOLDER) for path in self._paths(ctx, kind)]
+        for path, kind in outputs:
+            check_output(path, kind, self._paths(ctx, INPUT))
+        if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
+            raise ValueError(f"cannot write two outputs to {outputs[0][0]}")
         try:
             return super().invoke(ctx)
         except (ValueError, TypeError) as error:
@@ -30,7 +51,7 @@ class Command(click.Command):
         ]
 
     def _with_options(self, message: str) -> str:
-        """The library's "name it with user=" becomes "name it with --user"."""
+        """The library's "with user=" and "random_state must" become "with --user" and "--seed must"."""
         flags = {param.name: param.opts[-1] for param in self.params if isinstance(param, click.Option)}
 
         def spelled(match: re.Match[str]) -> str:
@@ -38,6 +59,7 @@ class Command(click.Command):
                 return match[0]
             return flags[match["name"]] + (" " if match["value"] else "")
 
+        message = re.sub(r"^\w+(?= must )", lambda name: flags.get(name[0], name[0]), message)
         return re.sub(r"(?<= )(?P<name>\w+)=(False|True|(?=(?P<value>['\"\d]))|)", spelled, message)
 
 
@@ -50,6 +72,10 @@ def check_output(name: str, kind: click.Path, inputs: list[str]) -> None:
         return
     if name in ("", "-"):
         raise ValueError(f"cannot write {name!r}: this output needs a path")
+    if kind is TABLE and re.search(UNWRITTEN_FORMATS, name):
+        raise ValueError(
+            f"cannot write {name}: a table is .parquet, .csv or .tsv, the last two also with .gz"
+        )
     path = Path(name).resolve()
     for source in inputs:
         if any(place.exists() and place.samefile(source) for place in (path, path.parent)):

@@ -12,9 +12,7 @@ from fastmf.cli.command import FILE, Command, remark
 @click.command(cls=Command)
 @options.model
 @options.files
-@click.option(
-    "-k", type=click.IntRange(1), default=10, metavar="N", help="The length of a list. [default: 10]"
-)
+@options.length("-k")
 @click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Only this metric; may be repeated.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a table.")
 @click.option("--report", type=FILE, metavar="PAGE", help="Also write an HTML page with charts.")
@@ -35,13 +33,12 @@ def evaluate(
     """Measure a model on held-out rows, beside a baseline."""
     import json
 
-    from fastmf.data.reading import as_interactions
     from fastmf.evaluation.describing import comparison, how_to_read, overlap_warning
 
     model = options.load_model(model_file, n_threads)
-    held = as_interactions(fastmf.read(files, **columns, like=model))
+    held = options.read_beside(model, files, columns)
     choices: dict[str, Any] = {"k": k, "metrics": metrics or None}
-    choices["seen"] = seen and as_interactions(seen, like=model)
+    choices["seen"] = seen and options.read_beside(model, [seen])
     if report is None:
         results = fastmf.evaluate(model, held, **choices)
     else:

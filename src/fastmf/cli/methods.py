@@ -75,7 +75,7 @@ def usual_method(data: "Described") -> tuple[str, str]:
 
 
 def new_model(method: str, parameters: dict[str, Any]) -> "Model":
-    """Refuses an option that the method has no use for, naming the methods that do."""
+    """Refuses bad values, and an option that the method has no use for, naming the methods that do."""
     model: Model = getattr(fastmf, METHODS[method])()
     for param in click.get_current_context().command.params:
         if parameters.get(str(param.name)) is not None and param.name not in model.get_params():
@@ -86,4 +86,13 @@ def new_model(method: str, parameters: dict[str, Any]) -> "Model":
                 f"{param.opts[0]} does not apply to the method {method}: "
                 f"it goes with --method {' or '.join(others)}"
             )
-    return model.set_params(**given(parameters))
+    model.set_params(**given(parameters))._check_parameters()
+    return model
+
+
+def check_early(method: str | None, parameters: dict[str, Any]) -> None:
+    """Refuse bad values before the long read, after which the data may choose the method."""
+    if method is None:
+        known = fastmf.ImplicitALS().get_params()  # which include those of bayesian
+        method, parameters = "implicit", {name: parameters[name] for name in parameters.keys() & known}
+    new_model(method, parameters)

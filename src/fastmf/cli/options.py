@@ -1,14 +1,15 @@
 """The arguments and options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import fastmf
-from fastmf.cli.command import INPUT, TABLE, limit_threads
+from fastmf.cli.command import FILE, INPUT, TABLE, limit_threads
 
 if TYPE_CHECKING:
+    from fastmf.data.interactions import Interactions
     from fastmf.models.model import Model
 
 Decorator = Callable[[Any], Any]
@@ -33,6 +34,8 @@ def switch(flag: str, name: str, value: bool, help: str) -> Decorator:
 
 model = click.argument("model_file", metavar="MODEL", type=INPUT)
 files = click.argument("files", nargs=-1, required=True, type=INPUT)
+model_output = click.option("-o", "--output", required=True, type=FILE, help="The model file to write.")
+no_seen = click.option("--no-seen", is_flag=True, help="Leave who saw what out of the model file.")
 table_output = click.option(
     "-o",
     "--output",
@@ -48,6 +51,14 @@ threads = click.option(
     help="How many threads. [default: the usable CPUs]",
 )
 seed = click.option("--seed", "random_state", type=int, metavar="N", help="The random seed. [default: 0]")
+
+
+def length(flag: str) -> Decorator:
+    return click.option(
+        flag, type=click.IntRange(1), default=10, metavar="N", help="The length of a list. [default: 10]"
+    )
+
+
 unknown = click.option(
     "--unknown",
     type=click.Choice(["fallback", "error"]),
@@ -89,3 +100,12 @@ def take_columns(options: dict[str, Any]) -> dict[str, Any]:
 
 def load_model(path: str, n_threads: int | None) -> "Model":
     return fastmf.load(path).set_params(n_threads=n_threads)
+
+
+def read_beside(model: "Model", files: Sequence[str], typed: dict[str, Any] | None = None) -> "Interactions":
+    """`files` with the model's id types and, unless others are `typed`, the columns of its training."""
+    from fastmf.cli.columns import TrainedColumns
+    from fastmf.data.reading import as_interactions
+
+    columns = TrainedColumns.of_model(model).for_files(files, typed or dict.fromkeys(COLUMNS))
+    return as_interactions(fastmf.read(files, **columns, like=model))

@@ -4,8 +4,9 @@ from typing import Any
 
 import click
 
+import fastmf
 from fastmf.cli import options
-from fastmf.cli.command import Command
+from fastmf.cli.command import Command, say
 
 
 @click.command(cls=Command)
@@ -17,7 +18,8 @@ from fastmf.cli.command import Command
 )
 @options.columns
 def prepare(files: tuple[str, ...], output: str, **given: Any) -> None:
-    """Turn files larger than memory into a store, which the other commands take in their place."""
-    from fastmf.data import preparing
+    """Turn files larger than memory into a store.
 
-    click.echo(f"{output}: {preparing.prepare(files, output, **given).summary()}", err=True)
+    The other commands take it in their place.
+    """
+    say(f"{output}: {fastmf.prepare(files, output, **given).summary()}")

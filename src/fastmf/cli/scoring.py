@@ -16,9 +16,7 @@ asked_ids = options.together(
     click.option(
         "--ids", "ids_file", type=INPUT, metavar="FILE", help="Take the IDS from a file, one per line."
     ),
-    click.option(
-        "-n", type=click.IntRange(1), default=10, metavar="N", help="The length of a list. [default: 10]"
-    ),
+    options.length("-n"),
 )
 
 
@@ -65,6 +63,7 @@ def predict(
     **columns: Any,
 ) -> None:
     """Predict each pair of user and item in FILES, in their order."""
+    from fastmf.cli.columns import TrainedColumns
     from fastmf.data.reading import read_pairs
     from fastmf.data.tables import write_table
     from fastmf.scoring.ranking import as_batch
@@ -72,7 +71,7 @@ def predict(
     model = options.load_model(model_file, n_threads)
     if std and not isinstance(model, fastmf.BayesianALS):
         raise click.UsageError(f"--std needs a model of the method bayesian, not {type(model).__name__}")
-    users, items = read_pairs(files, **columns, like=model)
+    users, items = read_pairs(files, **TrainedColumns.of_model(model).for_files(files, columns), like=model)
     if std and isinstance(model, fastmf.BayesianALS):
         mean, spread = model.predict(users, items, unknown=unknown, return_std=True)
         results = {"prediction": mean, "std": spread}
@@ -121,6 +120,7 @@ def recommend(
         model._factors.locate(ITEMS, asked, choices["unknown"])  # Raises if so asked.
         write_table(model.recommend_for(asked, n=n, allow=choices["allow"], deny=choices["deny"]), output)
     else:
+        choices["seen"] = choices["seen"] and options.read_beside(model, [choices["seen"]])
         write_table(model.iter_recommend(asked, n, **options.given(choices)), output)
     if asked is not None:
         _remark_unknown(
