@@ -220,7 +220,8 @@ def test_every_form_of_a_file_gives_the_same_model(run):
     sp.save_npz("in.npz", matrix := sp.csr_array((frame.rating, (frame.user, frame.item))))
     scipy.io.mmwrite("in.mtx", matrix)
     wanted = fastmf.BayesianALS(2, epochs=2).fit(frame).predict(TEST)
-    assert len(paths := list(Path().glob("in.*"))) == 14
+    paths = list(Path().glob("in.*"))
+    assert len(paths) == 14
     for path in paths:
         run(f"train {path} -o m --rank 2 --epochs 2 --holdout 0")
         np.testing.assert_array_equal(fastmf.load("m").predict(TEST), wanted, str(path))

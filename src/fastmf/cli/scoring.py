@@ -144,13 +144,12 @@ def similar(
     n_threads: int | None,
 ) -> None:
     """List the items nearest to the items IDS, or to each item."""
+    from fastmf.backends.base import ITEMS, USERS
     from fastmf.data.tables import write_table
 
     model = options.load_model(model_file, n_threads)
-    if users:
-        write_table(model.similar_users(_typed_ids(ids, ids_file, model.user_index, "user"), n), output)
-    else:
-        write_table(model.similar_items(_typed_ids(ids, ids_file, model.item_index, "item"), n), output)
+    side, known, role = (USERS, model.user_index, "user") if users else (ITEMS, model.item_index, "item")
+    write_table(model._similar(side, _typed_ids(ids, ids_file, known, role), n), output)
 
 
 @click.command(cls=Command)

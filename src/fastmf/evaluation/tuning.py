@@ -177,9 +177,9 @@ def tune(
         candidate._check_parameters()
 
     seed = model._seed()
-    data, search = as_interactions(data), Search(models, cv, seed)
-    model._require_values(data)
-    folds, costs = data.folds(cv, seed), search.costs
+    model._require_values(data := as_interactions(data))
+    folds, search = data.folds(cv, seed), Search(models, cv, seed)
+    costs = search.costs
 
     def fold(number: int, threads: int) -> Fold:
         return Fold(model, data, folds == number, (name, k), seed, threads)
