@@ -1,22 +1,18 @@
-"""Runs every code sample in the README, the manual and the docstrings."""
+"""Runs every code sample in the README, the manual and the docstrings. Spark's are run in tests/spark."""
 
 import doctest
 import re
-import shlex
 from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
 
 import fastmf
-from fastmf.cli import main
+from tests.pages import PAGES, SPARK_PAGE, run_samples
 from tests.samples import planted
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SOURCE = Path(fastmf.__file__).parent
 MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if b">>>" in path.read_bytes()]
 
@@ -34,17 +30,9 @@ def sample_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("sample_files")
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if page.name != "spark.md"], ids=lambda page: page.name
-)
+@pytest.mark.parametrize("page", [page for page in PAGES if page != SPARK_PAGE], ids=lambda page: page.name)
 def test_samples_run(page):
-    names = {}
-    for language, code in re.findall(r"(?ms)^```(python|sh)\n(.*?)^```", page.read_text("utf-8")):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-        for line in re.findall(r"(?m)^fastmf (.*)", code if language == "sh" else ""):
-            result = CliRunner().invoke(main, shlex.split(line, comments=True))
-            assert result.exit_code == 0, result.output
+    run_samples(page)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,3 +1,5 @@
+import threading
+import time
 from dataclasses import replace
 from itertools import product
 
@@ -164,3 +166,23 @@ def test_one_progress_bar_is_shown_if_asked(ratings, capsys, verbose):
 def test_mistakes_are_refused_before_the_data_is_read(model, options, kind, message):
     with pytest.raises(kind, match=message):
         fastmf.tune(model, "absent.csv", **options)
+
+
+def test_ctrl_c_also_ends_the_fit_of_a_fold_on_another_thread(monkeypatch):
+    run, began = tuning.Search.run, threading.Event()
+
+    def interrupted_beside_an_endless_fit(self, number, *rest):
+        if number == 1:
+            began.wait(60)
+            time.sleep(0.05)
+            raise KeyboardInterrupt
+        if number == 2:
+            self.models[0].epochs = 10**9
+            began.set()
+        run(self, number, *rest)
+
+    monkeypatch.setattr(tuning.Search, "run", interrupted_beside_an_endless_fit)
+    with pytest.raises(KeyboardInterrupt):
+        fastmf.tune(
+            fastmf.ALS(2, regularization=1, n_threads=2), [(at // 5, at % 5, at) for at in range(30)], 3
+        )

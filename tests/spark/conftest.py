@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from contextlib import chdir
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,13 @@ import pytest
 
 
 @pytest.fixture(scope="package")
-def spark(tmp_path_factory):
+def folder(tmp_path_factory):
+    """Where Spark looks for a relative path: its working folder when it started."""
+    return tmp_path_factory.mktemp("working")
+
+
+@pytest.fixture(scope="package")
+def spark(tmp_path_factory, folder):
     sql = pytest.importorskip("pyspark.sql", reason="needs pyspark, from the spark extra")
     if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
         pytest.skip("Spark needs Java 17 or later")
@@ -28,11 +35,11 @@ def spark(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
-        with (
-            sql.SparkSession.builder.master("local-cluster[2,1,1024]")
-            .config(map=settings)
-            .getOrCreate() as session
-        ):
+        with chdir(folder):
+            session = (
+                sql.SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
+            )
+        with session:
             yield session
 
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from fastmf.backends.base import USERS
-from fastmf.backends.spark import block_count
+from fastmf.backends.spark import MAX_BLOCKS, block_count
 from fastmf.backends.spark_blocks import as_cells, dealt
 from fastmf.data.arrays import to_arrow
 from fastmf.data.entries import ids_of
@@ -87,7 +87,8 @@ def recommend_on_spark(model: Any, users: Any, seen: Any, **options: Any) -> Any
     schema = from_arrow_schema(pa.schema(fields))
 
     n_partitions = block_count(session.sparkContext, len(asked) / PARTITION_USERS)
-    cuts = np.unique(np.linspace(0, len(asked), n_partitions * BLOCKS_PER_PARTITION + 1).astype(np.int64))
+    n_blocks = min(n_partitions * BLOCKS_PER_PARTITION, MAX_BLOCKS)
+    cuts = np.unique(np.linspace(0, len(asked), n_blocks + 1).astype(np.int64))
     model = copy(model).set_params(n_threads=None, verbose=False)  # An executor has its own threads.
     request = _Request(model, asked, cuts, source.columns, options, to_arrow_schema(schema))
     sent = session.sparkContext.broadcast(request)
