@@ -1,6 +1,8 @@
-"""The command as a process of its own: interrupted, killed, and short of disk or memory."""
+"""The command as a process of its own: interrupted, killed, short of disk or memory, or on an old CPU."""
 
 import os
+import platform
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +21,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's s
 PATIENCE = 60  # seconds, after which a process counts as hung
 
 
-def start(line, setup=""):
+def start(line, setup="", stdin=None):
     # A job in the background of a shell is born ignoring Ctrl-C.
     code = (
         "import resource, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
@@ -28,7 +30,7 @@ def start(line, setup=""):
     # Threads' stacks and buffers count against a limit on memory.
     settings = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-c", code, *line.split()]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | settings)
+    return subprocess.Popen(command, stdin=stdin, stderr=subprocess.PIPE, text=True, env=os.environ | settings)
 
 
 def last_words(child):
@@ -67,6 +69,13 @@ def test_a_signal_ends_a_batch_and_clears_the_half_written_file(run, number):
     child.send_signal(number)
     last_words(child)
     assert contents() == before
+
+
+def test_a_pipe_is_read_and_the_file_behind_standard_input_is_not_overwritten(run):
+    with start("train /dev/stdin -o m --rank 2", stdin=subprocess.PIPE) as child:
+        assert "2 entries" in child.communicate("1,7,4\n2,8,5\n", PATIENCE)[1]
+    with open("test.csv") as file:
+        assert "would change the input" in last_words(start("train - -o test.csv", stdin=file))
 
 
 FULL_DISK = "resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))"
@@ -119,3 +128,26 @@ def test_a_size_past_a_limit_is_refused_under_a_cap_on_memory_and_time(run, n_us
 def test_too_many_entries_are_refused_under_a_cap_on_memory_and_time(run):
     pq.write_table(pa.table(dict.fromkeys(["user", "item"], np.zeros(2**22, np.int8))), "in.parquet")
     assert "fastmf prepare" in last_words(start("train -o m" + " in.parquet" * 2**10, CAPS))
+
+
+ALL_METHODS = """
+from fastmf.cli import main
+main.main(["info"], standalone_mode=False)
+for method in ("bayesian", "als", "sgd", "implicit"):
+    main.main(f"train few.csv -o m --rank 3 --epochs 1 --method {method}".split(), standalone_mode=False)
+    main.main("recommend m -o top.csv".split(), standalone_mode=False)
+"""
+
+
+@pytest.mark.skipif(
+    platform.machine() != "x86_64" or not shutil.which("qemu-x86_64"), reason="needs QEMU to emulate a CPU"
+)
+def test_a_cpu_without_avx_trains_and_recommends(run):
+    Path("few.csv").write_text("1,7,4\n1,8,2\n2,8,5\n")
+    command = ["qemu-x86_64", "-cpu", "Nehalem", sys.executable, "-c", ALL_METHODS]
+    # These would force instructions on a CPU that lacks them.
+    settings = {
+        name: one for name, one in os.environ.items() if name not in ("FASTMF_ISA", "OPENBLAS_CORETYPE")
+    }
+    assert "this CPU runs baseline)" in subprocess.check_output(command, env=settings, text=True)
+    assert Path("top.csv").read_text().splitlines()[1].startswith("2,7,")

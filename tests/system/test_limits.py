@@ -1,7 +1,9 @@
 import pytest
+from click.testing import CliRunner
 
 from fastmf._system import limits
 from fastmf._system.threads import thread_count
+from fastmf.cli import main
 
 
 @pytest.fixture
@@ -39,6 +41,7 @@ def container(tmp_path, monkeypatch):
 def test_threads_follow_a_cpu_quota(container, own, files, cpus):
     container(own, files)
     assert thread_count(None) == cpus
+    assert f"threads: {cpus}\n" in CliRunner().invoke(main, ["info"]).stdout
 
 
 def test_threads_follow_omp_num_threads_unless_given(container, monkeypatch):

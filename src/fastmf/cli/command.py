@@ -35,8 +35,9 @@ UNWRITTEN_FORMATS = r"(?i)\.(jsonl?|xlsx?|ods|feather|arrow|np[yz]|zip|bz2|xz|zs
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         outputs = [(path, kind) for kind in (FILE, TABLE, FOLDER) for path in self._paths(ctx, kind)]
+        inputs = self._paths(ctx, INPUT) + ["/dev/stdin"] * os.path.isfile("/dev/stdin")
         for path, kind in outputs:
-            check_output(path, kind, self._paths(ctx, INPUT))
+            check_output(path, kind, inputs)
         if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
             raise ValueError(f"cannot write two outputs to {outputs[0][0]}")
         try:
@@ -68,6 +69,8 @@ def check_output(name: str, kind: click.Path, inputs: list[str]) -> None:
     from pathlib import Path
     from tempfile import TemporaryFile
 
+    from fastmf._system.files import check_replaceable
+
     if kind is TABLE and (name == "-" or Path(name).is_char_device() or Path(name).is_fifo()):
         return
     if name in ("", "-"):
@@ -80,8 +83,10 @@ def check_output(name: str, kind: click.Path, inputs: list[str]) -> None:
     for source in inputs:
         if any(place.exists() and place.samefile(source) for place in (path, path.parent)):
             raise ValueError(f"writing {name} would change the input {source}: choose another path")
-    if path.exists() and not (path.is_dir() if kind is FOLDER else path.is_file()):
-        raise ValueError(f"cannot write {name}: it is not a {'folder' if kind is FOLDER else 'regular file'}")
+    if kind is not FOLDER:
+        check_replaceable(name)
+    elif path.exists() and not path.is_dir():
+        raise ValueError(f"cannot write {name}: it is not a folder")
     folder = path if path.is_dir() else path.parent
     try:
         TemporaryFile(dir=folder).close()
