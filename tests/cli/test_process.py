@@ -30,7 +30,9 @@ def start(line, setup="", stdin=None):
     # Threads' stacks and buffers count against a limit on memory.
     settings = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "1", "PYTHONDONTWRITEBYTECODE": "1"}
     command = [sys.executable, "-c", code, *line.split()]
-    return subprocess.Popen(command, stdin=stdin, stderr=subprocess.PIPE, text=True, env=os.environ | settings)
+    return subprocess.Popen(
+        command, stdin=stdin, stderr=subprocess.PIPE, text=True, env=os.environ | settings
+    )
 
 
 def last_words(child):

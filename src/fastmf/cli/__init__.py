@@ -23,7 +23,7 @@ from fastmf.cli.tune import tune
 class _Commands(click.Group):
     def __call__(self, *args: Any, **settings: Any) -> Any:
         """Run as a process of its own."""
-        # Searching the imported modules for garbage, also at exit, would be a fifth of a short run.
+        # Searching the imported modules for garbage, also at exit, would be a tenth of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
         if (
