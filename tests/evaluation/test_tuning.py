@@ -1,3 +1,5 @@
+import threading
+import time
 from dataclasses import replace
 from itertools import product
 
@@ -139,7 +141,7 @@ def test_auto_may_stand_among_numbers(clicks):
 def test_a_sample_of_users_judges_rankings_nearly_as_all_do(clicks, monkeypatch):
     model = fastmf.ImplicitALS(8, alpha=3, regularization=20)
     everyone = fastmf.tune(model, clicks).best_score
-    monkeypatch.setattr(tuning, "JUDGES", 150)
+    monkeypatch.setattr(tuning, "RANKED_USERS", 150)
     assert 0 < abs(fastmf.tune(model, clicks).best_score / everyone - 1) < 0.1
 
 
@@ -164,3 +166,23 @@ def test_one_progress_bar_is_shown_if_asked(ratings, capsys, verbose):
 def test_mistakes_are_refused_before_the_data_is_read(model, options, kind, message):
     with pytest.raises(kind, match=message):
         fastmf.tune(model, "absent.csv", **options)
+
+
+def test_ctrl_c_also_ends_the_fit_of_a_fold_on_another_thread(monkeypatch):
+    run, began = tuning.Search.run, threading.Event()
+
+    def interrupted_beside_an_endless_fit(self, number, *rest):
+        if number == 1:
+            began.wait(60)
+            time.sleep(0.05)
+            raise KeyboardInterrupt
+        if number == 2:
+            self.models[0].epochs = 10**9
+            began.set()
+        run(self, number, *rest)
+
+    monkeypatch.setattr(tuning.Search, "run", interrupted_beside_an_endless_fit)
+    with pytest.raises(KeyboardInterrupt):
+        fastmf.tune(
+            fastmf.ALS(2, regularization=1, n_threads=2), [(at // 5, at % 5, at) for at in range(30)], 3
+        )
