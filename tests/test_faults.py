@@ -119,10 +119,12 @@ for method in (fastmf.ALS, fastmf.SGD, fastmf.BayesianALS, fastmf.ImplicitALS):
         (2, sp.coo_array(([1.0], ([0], [0])), (2, 2**31)), "at most 2,147,483,647"),
         (2, sp.coo_array(([1.0], ([0], [0])), (2**31 - 1, 2)), "needs .* GB"),
         (2, np.broadcast_to(np.int8(1), (2**32, 3)), "fastmf prepare"),
-        (2048, sp.eye(2 * 10**6, 2048), "rank 2048 .* needs .* GB"),
+        (2048, sp.eye(300_000), "rank 2048 .* needs .* GB"),
     ]:
         with pytest.raises(ValueError, match=cause):
             method(rank).fit(data)
+with pytest.raises(ValueError, match="needs .* GB"):
+    fastmf.BayesianALS().fit(sp.eye(10**7, 2))
 """
 
 

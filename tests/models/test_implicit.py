@@ -58,6 +58,12 @@ def test_what_is_given_is_kept_and_the_rest_is_chosen(given):
     assert ndcg(model, test) > 0.3
 
 
+@pytest.mark.parametrize("seed", range(8))
+def test_structure_is_kept_where_popularity_says_nothing(seed):
+    train, test = split(clicks())
+    assert ndcg(fastmf.ImplicitALS(32, random_state=seed).fit(train), test) > 0.35
+
+
 def test_counts_up_to_a_million_do_no_harm():
     train, test = split(clicks())
     counts = np.round(10 ** np.random.default_rng(0).uniform(0, 6, len(train["user"])))

@@ -15,8 +15,18 @@ QUERY_BLOCK: int
 def multiply(tall: _Floats, small: _Floats, out: _Floats, scratch: _Floats, n_threads: int) -> None: ...
 def cross(left: _Floats, right: _Floats, parts: _Floats, upper: bool, n_threads: int) -> None: ...
 def randomize(vectors: _Floats, rank: int, low: float, high: float, seed: int, n_threads: int) -> None: ...
-def pair_products(
-    left: _Floats, right: _Floats, left_rows: _Ints, right_rows: _Ints, out: _Floats, n_threads: int
+def score_pairs(
+    left: _Floats,
+    right: _Floats,
+    left_biases: _Floats,
+    right_biases: _Floats,
+    left_rows: _Ints,
+    right_rows: _Ints,
+    mean: float,
+    low: float,
+    high: float,
+    out: NDArray[np.float64],
+    n_threads: int,
 ) -> None: ...
 def row_scratch_size(width: int, longest: int, method: int) -> int: ...
 def solve_rows(

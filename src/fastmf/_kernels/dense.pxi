@@ -103,24 +103,3 @@ def randomize(float[:, ::1] vectors, Py_ssize_t rank, float low, float high, uin
     for row in prange(vectors.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         for k in range(rank):
             vectors[row, k] = low + step * <int32_t>(scramble(first + row * rank + k) >> 40)
-
-
-def pair_products(const float[:, :] left, const float[:, :] right, const int32_t[::1] left_rows,
-                  const int32_t[::1] right_rows, float[::1] out, int n_threads):
-    """out[j] = left[left_rows[j]] · right[right_rows[j]], or 0 where either is -1. Rows are contiguous."""
-    cdef Py_ssize_t j, k, ahead, rank = left.shape[1], whole = rank // LANES * LANES
-    cdef const float* u
-    cdef const float* v
-    cdef float total
-    for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        ahead = min(j + 8, out.shape[0] - 1)
-        prefetch_row(&left[max(left_rows[ahead], 0), 0], rank)
-        prefetch_row(&right[max(right_rows[ahead], 0), 0], rank)
-        total = 0
-        if left_rows[j] >= 0 and right_rows[j] >= 0:
-            u = &left[left_rows[j], 0]
-            v = &right[right_rows[j], 0]
-            total = dot(u, v, whole)
-            for k in range(whole, rank):
-                total = total + u[k] * v[k]
-        out[j] = total

@@ -1,38 +1,17 @@
 """How good a model is on held-out data, beside a baseline that gives the numbers a scale."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf.data.reading import as_interactions
 from fastmf.models.fitted import FittedModel
+from fastmf.scoring.baselines import biases_only, popularity
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.metrics import RANKING_METRICS, RATING_METRICS, rating_metrics
 
 RANKED_USERS = 10_000  # Where an estimate will do, only so many random users are ranked.
-
-
-def _without_vectors(factors: Factors, user_biases: Any, item_biases: Any, **changes: Any) -> Factors:
-    users, items = (
-        replace(side, vectors=np.zeros((len(side.ids), 1), np.float32), biases=biases)
-        for side, biases in zip(factors.sides, (user_biases, item_biases), strict=True)
-    )
-    return replace(factors, sides=(users, items), biased=True, **changes)
-
-
-def popularity(factors: Factors) -> Factors:
-    """Ranks items by their number of users in the fit."""
-    return _without_vectors(factors, factors.users.biases, factors.items.counts.astype(np.float32))
-
-
-def biases_only(factors: Factors) -> Factors:
-    """Predicts from the mean and from biases that were fitted without any vectors."""
-    biases = (side.extras["baseline"][:, 0] for side in factors.sides)
-    return _without_vectors(factors, *biases, mean=factors.average)
 
 
 def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) -> list[tuple[str, int]]:

@@ -15,8 +15,9 @@ import numpy as np
 
 from fastmf._system.checks import check_integer
 from fastmf.backends.base import ITEMS, USERS
-from fastmf.evaluation.evaluate import RANKED_USERS, biases_only, measure, popularity
+from fastmf.evaluation.evaluate import RANKED_USERS, measure
 from fastmf.models.fitted import FittedModel
+from fastmf.scoring.baselines import biases_only, popularity
 from fastmf.scoring.factors import ROLES
 
 if TYPE_CHECKING:
@@ -106,11 +107,8 @@ def _by_count(
     held = model._holdout(data, None, model._seen_with(seen) if implicit else None)
     if implicit:
         held = held.of_some_users(RANKED_USERS, 0)
-        users = np.flatnonzero(held.relevant.counts)
-        places, items = held.relevant.pairs(users)
-        held = replace(
-            held, users=users[places].astype(np.int32), items=items, values=np.ones(len(items)), weights=None
-        )
+        users, items = held.relevant.users, held.relevant.items
+        held = replace(held, users=users, items=items, values=np.ones(len(items)), weights=None)
     elif held.weights is not None:
         held = held.take(held.weights > 0)
     codes = held.pairs[side]

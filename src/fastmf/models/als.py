@@ -13,7 +13,7 @@ from fastmf.models.penalized import SOLVERS, row_solver, starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings
 from fastmf.models.rotation import balanced_basis
 from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
-from fastmf.models.training import Training
+from fastmf.models.training import Training, require_room
 from fastmf.models.units import Units
 
 
@@ -120,6 +120,7 @@ class ALS(PenalizedRatings):
         check_choice("solver", self.solver, SOLVERS)
 
     def _begin(self, job: Job) -> Training:
+        require_room(job.backend, self.rank)
         objective, searched = Objective.of(self, job.backend, per_entry=False), None
         if self.regularization == "auto":
             objective, searched = search_regularization(job, self, objective)

@@ -13,10 +13,10 @@ from fastmf.backends.equations import add_neighbors
 from fastmf.backends.top import Codes
 from fastmf.data.feature_encoding import FeatureEncoder
 from fastmf.models.caution import choose_caution
-from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.model import Job, Model
 from fastmf.models.model_file import checked
 from fastmf.models.posterior import N_LEVELS, Posterior, noise_per_coordinate, recenter
+from fastmf.models.row_system import NewRows, RowSystem
 from fastmf.models.side_features import cold_slopes, stored_encoder
 from fastmf.models.taste_for_new import (
     POOLING,
@@ -26,7 +26,7 @@ from fastmf.models.taste_for_new import (
     narrowed,
     without_taste,
 )
-from fastmf.models.training import Training
+from fastmf.models.training import Training, require_room
 from fastmf.models.units import Units
 from fastmf.models.variational import Variational
 from fastmf.models.who_rated_what import GROUPS, WIDTH, features_of
@@ -56,6 +56,7 @@ class BayesianALS(Model):
         pass
 
     def _begin(self, job: Job) -> Training:
+        require_room(job.backend, min(self.rank, *job.backend.shape), extra_floats=3 * WIDTH + N_LEVELS)
         return Variational(job, self.rank, choose_caution(job, self.rank, self.verbose))
 
     @property

@@ -34,7 +34,7 @@ class Beliefs(Training):
         max_rank = min(max_rank, *(int(np.count_nonzero(counts)) for counts in backend.counts))
         beliefs = init is not None and "noise" in init.learned and init.factors.rank <= max_rank
         rank = min(max_rank, max(1 if beliefs else FIRST_RANK, init.factors.rank if init else 1))
-        super().__init__(backend, rank, True, job.seed, (-0.17, 0.17), room=max_rank)
+        super().__init__(backend, rank, True, job.seed, (-0.17, 0.17))
         self.max_rank, self.seed, self.unit = max_rank, job.seed, backend.summary.mean_weight
         left = 1.0 if beliefs else max(self.baseline[1], 1e-4)
         self.noise, self.warm_up, self.features = FIRST_NOISE * left * self.unit, WARM_UP, job.features

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastmf._system.progress import progress
 from fastmf.models.model import Job
-from fastmf.models.search import MIN_ENTRIES, holding_out
+from fastmf.models.search import MIN_ENTRIES, beats, holding_out
 from fastmf.models.variational import Variational
 
 HEAVY = 6  # kurtosis. A Gaussian has 3, and rating scales have 2 to 5.
@@ -34,5 +34,4 @@ def choose_caution(job: Job, rank: int, verbose: bool | None) -> float:
                 return float(caution)  # The large values are signal, and are predicted.
     # A few entries decide these errors, so take the safest within a standard error of the best.
     best = min(squares.values(), key=np.mean)
-    losses = {caution: errors - best for caution, errors in squares.items()}
-    return float(max(c for c, loss in losses.items() if loss.mean() <= loss.std() / len(loss) ** 0.5))
+    return float(max(caution for caution, own in squares.items() if not beats(-best, -own, 1)))

@@ -162,10 +162,9 @@ class FittedModel(Estimator):
 
     def _seen_with(self, more: Any) -> Seen:
         """What the model knows to be seen, and the pairs of `more`."""
-        n_users = len(self.user_index)
         if more is not None:
-            pairs = self._locate_pairs(more, None, "fallback")
-            return Seen.of_pairs(*pairs, n_users) if self._seen is None else self._seen.extended(*pairs)
+            given = Seen.of_pairs(*self._locate_pairs(more, None, "fallback"), len(self.user_index))
+            return given if self._seen is None else self._seen.union(given)
         if self._seen is None:
             raise ValueError(
                 "this model does not hold who saw what: give the interactions as seen=, "
@@ -180,9 +179,9 @@ class FittedModel(Estimator):
         given = as_interactions(more, like=self)
         items = self.item_index.locate(given.item_index, "item")[given.item_codes]
         listed = Seen.of_pairs(given.user_codes, items, given.shape[USERS])
-        asked = Seen.of_pairs(*listed.pairs(given.user_index.locate(ids, "user")), len(codes))
+        asked = listed.of(given.user_index.locate(ids, "user"))
         if self._seen is not None:
-            asked = asked.extended(*self._seen.pairs(codes))
+            asked = asked.union(self._seen.of(codes))
         return asked.exclusions(np.arange(len(codes), dtype=np.int32))
 
     def _asked(self, side: int, ids: Any, unknown: str) -> tuple[Codes, IdArray]:

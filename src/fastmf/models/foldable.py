@@ -13,7 +13,8 @@ from fastmf.data.matrix import Rows
 from fastmf.data.reading import as_interactions
 from fastmf.models.extending import Extension
 from fastmf.models.fitted import FittedModel
-from fastmf.models.folding import NewRows, RowSystem
+from fastmf.models.fold_in import FoldIn
+from fastmf.models.row_system import NewRows, RowSystem
 from fastmf.models.side_features import SideFeatures
 from fastmf.scoring.ranking import as_batch
 
@@ -46,7 +47,7 @@ class FoldableModel(FittedModel):
         >>> model.fold_in({"user": ["cy"], "item": [17], "rating": [4]}).user_ids_.tolist()
         ['ann', 'bo', 'cy']
         """
-        extension = Extension(self._fitted, self._seen, self._threads)
+        extension = Extension(self._fitted, self._seen)
         if rows is None and user_features is None and item_features is None:
             raise ValueError("there is nothing to fold in: give rows, user_features or item_features")
         with serial_blas():
@@ -56,7 +57,7 @@ class FoldableModel(FittedModel):
             if rows is not None:
                 self._require_values(data := as_interactions(rows, like=self))
                 matrix = data.to_matrix(self._duplicates, self._threads)
-                extension.add_entries(matrix, self._row_system, replace, self.verbose)
+                FoldIn(extension, matrix, self._row_system, replace, self._threads).run(self.verbose)
         model = copy(self)
         model._adopt(extension.fitted, extension.seen, self.history_)
         return model

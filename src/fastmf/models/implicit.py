@@ -4,13 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from fastmf._system.checks import check_choice
-from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.implicit_search import search_objective
 from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.model import Job
 from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver
+from fastmf.models.row_system import NewRows, RowSystem
 from fastmf.models.side_features import cold_slopes
-from fastmf.models.training import Training
+from fastmf.models.training import Training, require_room
 from fastmf.models.units import Units
 
 
@@ -62,6 +62,7 @@ class ImplicitALS(Penalized):
         return str(self._fitted.learned["confidence"])
 
     def _begin(self, job: Job) -> Training:
+        require_room(job.backend, self.rank)
         numbers = {name: given(name, getattr(self, name)) for name in ("alpha", "regularization")}
         chosen: dict[str, Any] = {name: value for name, value in numbers.items() if value is not None}
         chosen["nonnegative"] = bool(self.nonnegative)

@@ -13,7 +13,8 @@ from fastmf.backends.equations import Equations, with_bias
 from fastmf.data.matrix import Matrix, Rows
 from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.model import Job
-from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
+from fastmf.models.search import MIN_ENTRIES, beats, follow_path, holding_out
+from fastmf.scoring.baselines import popularity
 from fastmf.scoring.holdout import Holdout
 
 SAMPLE_ENTRIES = 1_500_000
@@ -59,21 +60,18 @@ class Search:
             return holdout.rankings(training.view())[0]["ndcg"]
 
         confidence, emphasis, strength = self.given.get("confidence", "binary"), FIRST_EMPHASIS, 0.6
-        free = self.given.keys().isdisjoint(("regularization", "alpha"))
-        cautious = scores(confidence, *CAUTIOUS).mean() if free else -np.inf
         if "regularization" not in self.given:
             strength = follow_path(lambda s: -scores(confidence, emphasis, s).mean(), strength, 0.7, 14, 0.03)
         if "alpha" not in self.given:
             emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1, 3, 6, 0.04)
-        if free and cautious > scores(confidence, emphasis, strength).mean():
-            emphasis, strength = CAUTIOUS
-        if "confidence" not in self.given:
-            # The values are used only if they help by more than chance would.
-            best = scores(confidence, emphasis, strength)
-            for other in CONFIDENCES[1:]:
-                gains = (tried := scores(other, emphasis, strength)) - best
-                if gains.mean() > 2 * gains.std() / len(gains) ** 0.5:
-                    confidence, best = other, tried
+        best = scores(confidence, emphasis, strength)
+        for other in () if "confidence" in self.given else CONFIDENCES[1:]:
+            if beats(tried := scores(other, emphasis, strength), best, standard_errors=3):
+                confidence, best = other, tried
+        # CAUTIOUS itself cannot be scored in a few epochs: dimensions that it will remove still rank items.
+        popular = holdout.rankings(popularity(training.view()))[0]["ndcg"]
+        if self.given.keys().isdisjoint(("regularization", "alpha")) and not beats(best, popular, 1):
+            return self.given.get("confidence", "binary"), *CAUTIOUS
         return confidence, emphasis, strength
 
 

@@ -162,7 +162,7 @@ class Model(FoldableModel):
             training = self._begin(job) if saved is None else self._begin_from(saved, job)
             loop = Loop(self.epochs, holdout, callback, self.verbose, began, saved)
             fitted, history = loop.run(training, type(self).__name__)
-            extension = Extension(fitted, seen, backend.n_threads, in_place=True)
+            extension = Extension(fitted, seen, in_place=True)
             for side, features in enumerate(job.features):
                 if features is not None:
                     extension.add_features(side, features)

@@ -9,8 +9,8 @@ from fastmf.backends.base import Backend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
 from fastmf.models.baseline import BIAS_ENTRIES
-from fastmf.models.folding import NewRows, RowSystem
 from fastmf.models.penalized import Penalized, given, row_solver
+from fastmf.models.row_system import NewRows, RowSystem
 from fastmf.models.training import Training
 from fastmf.models.units import Units
 

@@ -9,6 +9,7 @@ import numpy as np
 from fastmf._kernels import sparse
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import Doubles
 from fastmf.data.matrix import Rows
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
@@ -53,6 +54,12 @@ def holding_out(
         for array, entries in zip(arrays, saved, strict=True):
             sparse.spread_rows(array.view(np.int32), closed, apart)
             array[held] = entries
+
+
+def beats(scores: Doubles, others: Doubles, standard_errors: float) -> bool:
+    """Whether `scores` of the same held-out cases are higher than `others` by more than chance."""
+    gains = scores - others
+    return bool(gains.mean() > standard_errors * gains.std() / len(gains) ** 0.5)
 
 
 def follow_path(

@@ -15,7 +15,7 @@ from fastmf.models.als import search_regularization
 from fastmf.models.model import Job
 from fastmf.models.penalized import starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings
-from fastmf.models.training import Training
+from fastmf.models.training import Training, require_room
 
 BIAS, ENERGY, BIAS_SHRINK = range(3)  # columns of a row's state in the kernel
 SLOWING = 0.02  # A row's step has halved once it has met squared errors of 3 / SLOWING.
@@ -100,6 +100,7 @@ class SGD(PenalizedRatings):
         return super()._backend(data, y)
 
     def _begin(self, job: Job) -> Training:
+        require_room(job.backend, self.rank)
         assert isinstance(job.backend, CpuBackend)
         objective = Objective.of(self, job.backend, per_entry=True)
         if self.regularization == "auto":

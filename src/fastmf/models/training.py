@@ -11,15 +11,7 @@ from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
-from fastmf.backends.dense import (
-    Doubles,
-    Floats,
-    cross,
-    multiply,
-    padded_width,
-    random_vectors,
-    zeros,
-)
+from fastmf.backends.dense import Doubles, Floats, cross, multiply, padded_width, random_vectors, zeros
 from fastmf.backends.equations import Embedding
 from fastmf.models.baseline import fit_biases
 from fastmf.models.units import Units
@@ -41,6 +33,13 @@ def check_finite(number: float) -> None:
         )
 
 
+def require_room(backend: Backend, rank: int, extra_floats: int = 0) -> None:
+    """Refuse a fit whose factors, with this much more for each row, cannot be held."""
+    width, (n_users, n_items) = padded_width(rank), backend.shape
+    purpose = f"rank {rank} for {n_users:,} users and {n_items:,} items"
+    require_memory(4 * (n_users + n_items) * (width + 4 + extra_floats) + 120 * width**2, purpose)
+
+
 class Training(ABC):
     STATE: ClassVar[tuple[str, ...]] = ("sides", "rank", "losses")  # what changes from epoch to epoch
     MAX_EPOCHS: ClassVar[int] = 100
@@ -48,12 +47,9 @@ class Training(ABC):
     RATINGS: ClassVar[bool] = True
 
     def __init__(
-        self, backend: Backend, rank: int, biased: bool, seed: int, spread: tuple[float, float], room: int = 0
+        self, backend: Backend, rank: int, biased: bool, seed: int, spread: tuple[float, float]
     ) -> None:
-        """The vectors start uniform over `spread`. Their rank may later grow to `room`."""
-        width, (n_users, n_items) = padded_width(max(rank, room)), backend.shape
-        purpose = f"rank {max(rank, room)} for {n_users:,} users and {n_items:,} items"
-        require_memory(4 * (n_users + n_items) * (width + 4) + 120 * width**2, purpose)
+        """The vectors start uniform over `spread`."""
         self.backend, self.rank, self.biased, self.n_threads = backend, rank, biased, backend.n_threads
         self.units = Units.of(backend, biased) if self.RATINGS else Units()
         self.losses: list[float] = []

@@ -71,18 +71,15 @@ class Factors:
 
     def predict(self, users: Codes, items: Codes, n_threads: int) -> Doubles:
         """Clipped scores of pairs of rows."""
-        out = np.empty(len(users))
-        for run in slices(len(users), 1 << 18):
-            products = np.empty(run.stop - run.start, np.float32)
-            threads = useful_threads(len(products) * (100 + self.rank), n_threads)
-            simd.pair_products(
-                self.users.vectors, self.items.vectors, users[run], items[run], products, threads
-            )
-            out[run], both_known = self.mean, np.ones(len(products), bool)
-            for side, codes in zip(self.sides, (users[run], items[run]), strict=True):
-                if self.biased:
-                    products += side.biases.take(codes) * (codes >= 0)
-                else:
-                    both_known &= side.known.take(codes) & (codes >= 0)
-            out[run] += products if self.biased else np.where(both_known, products, np.float64(self.average))
-        return out if self.bounds is None else out.clip(*self.bounds, out=out)
+        out, (left, right) = np.empty(len(users)), self.sides
+        low, high = self.bounds or (-np.inf, np.inf)
+        for run in slices(len(users), 1 << 20):
+            threads = useful_threads((run.stop - run.start) * (100 + self.rank), n_threads)
+            simd.score_pairs(
+                left.vectors, right.vectors, left.biases, right.biases, users[run], items[run],
+                self.mean, low, high, out[run], threads,
+            )  # fmt: skip
+        if not self.biased and self.average:
+            both_known = (np.minimum(users, items) >= 0) & left.known[users] & right.known[items]
+            out[~both_known] = min(max(self.mean + self.average, low), high)
+        return out

@@ -20,16 +20,13 @@ def rating_metrics(errors: Doubles, weights: NDArray[np.floating] | None = None)
 
 def per_user_metrics(hits: Hits, users: Codes, relevant: Seen, k: int) -> dict[str, Doubles]:
     """Each measure for each of `users`, who all have relevant items, given their top-k `hits`."""
-    owners, items = relevant.pairs(users)
-    wanted = owners.astype(np.int64) << 32 | items  # ascending
-    given = hits.queries.astype(np.int64) << 32 | hits.labels
-    right = wanted[np.searchsorted(wanted, given).clip(max=len(wanted) - 1)] == given
+    right = np.flatnonzero(relevant.has(users[hits.queries], hits.labels))
     queries, ranks = hits.queries[right], hits.ranks[right]
 
     def per_user(terms: Doubles | None) -> Doubles:
         return np.bincount(queries, terms, len(users)).astype(np.float64)
 
-    n_relevant = np.bincount(owners, minlength=len(users))
+    n_relevant = relevant.offsets[users + 1] - relevant.offsets[users]
     found, attainable = per_user(None), np.minimum(n_relevant, k)
     found_so_far = np.arange(1, len(queries) + 1) - np.searchsorted(queries, queries)
     ideal = np.cumsum(1 / np.log2(np.arange(attainable.max()) + 2))[attainable - 1]

@@ -98,8 +98,7 @@ class RowSystem:
         free = np.ones(len(matrix), bool)
         if nonnegative:  # Coordinates held at zero take no part.
             free[:-LINE] = self.solution(new).vectors[0] > 0
-        influence = np.linalg.lstsq(matrix[np.ix_(free, free)], everyone[column, free], rcond=1e-12)[0]
+        # Where the matrix is singular the jitter decides, but the entries do not see those directions.
+        matrix[np.diag_indices_from(matrix)] += 1e-11 * matrix.diagonal().mean() + 1e-30
+        influence = np.linalg.solve(matrix[free][:, free], everyone[column, free])
         return self.units.scale * targets * (neighbors[:, free] @ influence)
-
-
-SystemOf = Callable[[NewRows], RowSystem]
