@@ -57,7 +57,7 @@ class Extension:
         both = old.ids.union(ids)
         codes = both.locate(ids, ROLES[side])
         new = codes[old.ids.locate(ids, ROLES[side]) < 0]
-        before: Codes = new - np.arange(len(new), dtype=np.int32)
+        before = (new - np.arange(len(new))).astype(np.int32)
         if len(new) or not self.writable[side]:
             self.sides[side], self.writable[side] = with_blank_rows(old, both, before), True
         if len(new) and self.seen is not None:
