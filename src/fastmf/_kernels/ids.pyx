@@ -6,7 +6,9 @@ from cython.parallel cimport prange
 from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-include "prefetch.pxi"
+
+cdef extern from "simd.h" nogil:
+    void prefetch(const void* address)
 
 cdef enum:
     BATCH = 128  # Ids whose slots are fetched together.

@@ -5,7 +5,9 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.stdlib cimport free, malloc
 from libc.string cimport memcpy, memmove, memset
 
-include "prefetch.pxi"
+
+cdef extern from "simd.h" nogil:
+    void prefetch(const void* address)
 
 ctypedef fused Value:
     float

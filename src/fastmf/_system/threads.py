@@ -11,6 +11,7 @@ from fastmf._system.checks import check_integer
 from fastmf._system.limits import usable_cpus
 
 MAX_THREADS = 1024
+ENTRY_WORK = 8  # Multiply-adds that take as long as moving or looking up one entry.
 
 
 def thread_count(n_threads: int | None) -> int:
@@ -19,6 +20,12 @@ def thread_count(n_threads: int | None) -> int:
         return check_integer("n_threads", n_threads, 1, MAX_THREADS)
     requested = os.environ.get("OMP_NUM_THREADS", "")
     return min(usable_cpus(), (requested.isdecimal() and int(requested)) or MAX_THREADS)
+
+
+def useful_threads(work: float, n_threads: int | None = None) -> int:
+    """Fewer threads for a job of so few multiply-adds that waking them would cost more."""
+    worthwhile = int(work / 500_000)
+    return 1 if worthwhile < 2 else min(worthwhile, n_threads or thread_count(None))
 
 
 @cache

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmf._kernels import simd
+from fastmf._system.threads import useful_threads
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
@@ -38,11 +39,6 @@ def padded(array: ArrayLike, *shape: int) -> Floats:
 def slices(length: int, step: int) -> Iterator[slice]:
     step = max(step, 1)
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
-
-
-def useful_threads(work: float, n_threads: int) -> int:
-    """Fewer threads for a job of so few multiply-adds that waking them would cost more."""
-    return max(1, min(n_threads, int(work / 500_000)))
 
 
 def multiply(tall: Floats, small: NDArray[Any], n_threads: int, out: Floats | None = None) -> Floats:

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmf._kernels import simd
-from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, useful_threads, zeros
+from fastmf._system.threads import useful_threads
+from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, zeros
 from fastmf.data.matrix import Rows
 
 CONFIDENCE: dict[str, Any] = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}

@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import simd
+from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
-from fastmf.backends.dense import Floats, useful_threads
+from fastmf.backends.dense import Floats
 
 ENTRY_BYTES = 10
 MAX_STRIPE_USERS = 2**16

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import simd
-from fastmf.backends.dense import STEP_WORK, Floats, padded_width, useful_threads, zeros
+from fastmf._system.threads import useful_threads
+from fastmf.backends.dense import STEP_WORK, Floats, padded_width, zeros
 
 Codes = NDArray[np.int32]
 

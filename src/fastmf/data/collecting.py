@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
+from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.columns import names_counts
 from fastmf.data.entries import Batch, Entries
 from fastmf.data.id_arrays import kind_of
-from fastmf.data.ids import Encoder, threads_for
+from fastmf.data.ids import Encoder
 from fastmf.data.interactions import Interactions
 
 
@@ -39,7 +40,7 @@ class Collector:
             for batch in self._batches():
                 self.skipped += batch.skipped
                 item_codes = partial(items.add, batch.ids["item"])
-                if threads_for(self.expected_rows) > 1:
+                if useful_threads(ENTRY_WORK * self.expected_rows) > 1:
                     item_codes = partial(helper.submit(item_codes).result)
                 yield {"user": users.add(batch.ids["user"]), "item": item_codes(), **batch.numbers}
 

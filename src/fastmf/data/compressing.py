@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import sparse
-from fastmf.data.ids import threads_for
+from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.matrix import Rows, offsets_of, planned
 
 DUPLICATES = (*sparse.RULES, "error")
@@ -39,7 +39,9 @@ class Grouped:
         offsets, cursors = planned(rows, shape[0], n_threads)
         indices, positions = np.empty(len(rows), np.int32), np.empty(len(rows), np.uint32)
         sparse.group(rows, columns, cursors, indices, positions)
-        sparse.sort_rows(offsets, indices, positions, shape[1], threads_for(len(rows), n_threads))
+        sparse.sort_rows(
+            offsets, indices, positions, shape[1], useful_threads(ENTRY_WORK * len(rows), n_threads)
+        )
         return cls(offsets, indices, positions, shape[1])
 
     def repeats(self) -> NDArray[np.bool_]:
@@ -67,7 +69,7 @@ class Grouped:
             self.offsets, self.indices, self.positions,
             values, weights, np.empty(0, np.int64) if times is None else times,
             0 if rule == "error" else sparse.RULES.index(rule), origin, drop_zeros,
-            new_weights, counts, threads_for(len(values), n_threads),
+            new_weights, counts, useful_threads(ENTRY_WORK * len(values), n_threads),
         )  # fmt: skip
         offsets = offsets_of(counts)
         if offsets[-1] < len(values):

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels.ids import Numbering, renumber, text_ascends
-from fastmf._system.threads import thread_count
+from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text, to_arrow, to_numpy
 from fastmf.data.id_arrays import IdArray, as_text, kernel_form, kind_of, normalized
 
@@ -21,11 +21,6 @@ MAX_IDS = 2**31 - 1
 def id_array(ids: Any, role: str) -> "pa.Array":
     """What a user passed as ids, as an Arrow array of int64, uint64 or text. One id is a list of one."""
     return to_arrow(ids.sorted if isinstance(ids, Ids) else normalized(ids, role))
-
-
-def threads_for(n_entries: int, n_threads: int | None = None) -> int:
-    """Waking threads costs more than a small job."""
-    return 1 if n_entries < 200_000 else thread_count(n_threads)
 
 
 class Ids:
@@ -114,7 +109,7 @@ class Ids:
             few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
             return np.array([self._search(one) for one in few], np.int32)
         codes = np.empty(len(asked), np.int32)
-        self._numbering.find(*kernel_form(asked), codes, threads_for(len(asked)))
+        self._numbering.find(*kernel_form(asked), codes, useful_threads(ENTRY_WORK * len(asked)))
         if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
             codes[asked.view(np.int64) < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
         return codes
@@ -216,5 +211,5 @@ class Encoder:
         """The ids, having made these provisional codes final in place."""
         ids, final = self.finish()
         if (final[1:] < final[:-1]).any():
-            renumber(codes, final, threads_for(len(codes)))
+            renumber(codes, final, useful_threads(ENTRY_WORK * len(codes)))
         return ids

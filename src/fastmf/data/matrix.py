@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import sparse
-from fastmf.data.ids import Ids, threads_for
+from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.ids import Ids
 
 
 def planned(
@@ -15,7 +16,7 @@ def planned(
 ) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     """Offsets and cursors for a counting sort by `keys`."""
     # Each thread counts every key, so few enough are taken that the counts cost a byte per entry.
-    n_parts = max(1, min(threads_for(len(keys), n_threads), len(keys) // (8 * n_keys + 1)))
+    n_parts = max(1, min(useful_threads(ENTRY_WORK * len(keys), n_threads), len(keys) // (8 * n_keys + 1)))
     offsets, cursors = np.empty(n_keys + 1, np.int64), np.zeros((n_parts, n_keys), np.int64)
     sparse.plan(keys, cursors, offsets)
     return offsets, cursors

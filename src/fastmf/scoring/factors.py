@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 
 from fastmf._kernels import simd
 from fastmf._system.checks import check_choice
+from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
-from fastmf.backends.dense import Doubles, Floats, slices, useful_threads
+from fastmf.backends.dense import Doubles, Floats, slices
 from fastmf.backends.top import Codes
 from fastmf.data.ids import Ids, id_array
 
