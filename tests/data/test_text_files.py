@@ -44,7 +44,9 @@ def test_every_form_gives_the_clean_files_entries(form, write, entries):
     [
         ["007", "7"],
         ["NA", "null"],
-        ["1.0", "1"],
+        ["1.0", "1.5"],
+        ["1.0", "1.000"],
+        ["9007199254740992.0", "1.0"],
         ["+1", "1"],
         ["-0", "0"],
         ["-1", str(2**63)],
@@ -58,6 +60,26 @@ def test_every_form_gives_the_clean_files_entries(form, write, entries):
 def test_ids_come_back_exactly_as_written(ids, write, entries):
     data = fastmf.read(write("user,item\n" + "".join(f"{one},1\n" for one in ids)))
     assert [row[0] for row in entries(data)] == ids
+
+
+@pytest.mark.parametrize("written", ["{}.0;7;4\n", "{},0;7;4\n"])
+def test_ids_written_as_floats_are_the_integers(written, write, entries, small_pieces, tmp_path):
+    path = write("".join(map(written.format, range(-5, 2000))) + "2000;7;4\n")
+    clean = fastmf.read([(user, 7, 4) for user in range(-5, 2001)])
+    for data in (
+        fastmf.read(path),
+        fastmf.read(path, like=clean),
+        fastmf.prepare(path, tmp_path / "s").load(),
+    ):
+        assert entries(data) == entries(clean)
+    assert fastmf.read(write("1.0,7\n"), like=fastmf.read([("a", 7)])).user_ids.tolist() == ["1.0"]
+
+
+def test_an_id_written_both_as_a_float_and_as_an_integer_is_refused(write):
+    files = write("user,item\n33,1\n", "a.csv"), write("user,item\n33.0,1\n", "b.csv")
+    with pytest.raises(ValueError, match=r"user ids '33' and '33\.0' both occur"):
+        fastmf.read(files)
+    assert fastmf.read({"user": ["33.0", "34.0"], "item": [1, 1]}).user_ids.tolist() == ["33.0", "34.0"]
 
 
 def test_a_text_id_after_many_numeric_ones_makes_all_text(write, entries, small_pieces):

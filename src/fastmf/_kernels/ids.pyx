@@ -1,9 +1,10 @@
-"""Numbering ids in the order in which they first appear, with an open-addressing hash table."""
+"""Numbering ids with an open-addressing hash table, and the loops that parse and order them."""
 
 import numpy as np
 
+from cython cimport final
 from cython.parallel cimport prange
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 
@@ -23,19 +24,41 @@ cdef inline uint64_t mix(uint64_t bits) noexcept nogil:
     return (bits ^ (bits >> 32)) * 0xD6E8FEB86659FD93ULL
 
 
+cdef inline uint64_t word_at(const uint8_t* text) noexcept nogil:
+    cdef uint64_t word
+    memcpy(&word, text, 8)
+    return word
+
+
 cdef inline uint64_t text_key(const uint8_t* text, int64_t length) noexcept nogil:
     """Text under 8 bytes is its own key. Longer text is hashed, and marked by the top bit."""
-    cdef uint64_t key = length, word
-    cdef int64_t at
-    if length < 8:
+    cdef uint64_t key = length
+    cdef uint32_t head, tail
+    cdef int64_t at = 0
+    if length < 4:
         for at in range(length):
             key = key << 8 | text[at]
         return key
-    for at in range(0, length - 8, 8):
-        memcpy(&word, text + at, 8)
-        key = mix(key ^ (key >> 29) ^ word)
-    memcpy(&word, text + length - 8, 8)
-    return mix(key ^ (key >> 29) ^ word) | 1ULL << 63
+    if length < 8:  # The two halves overlap, which spares a loop of unforeseeable length.
+        memcpy(&head, text, 4)
+        memcpy(&tail, text + length - 4, 4)
+        return key << 56 | <uint64_t>tail << 8 * (length - 4) | head
+    key = mix(key)
+    while at < length - 8:
+        key = (key ^ word_at(text + at)) * 0x9E3779B97F4A7C15ULL
+        key ^= key >> 29
+        at += 8
+    return mix(key ^ word_at(text + length - 8)) | 1ULL << 63
+
+
+cdef inline bint same_text(const uint8_t* one, const uint8_t* other, int64_t length) noexcept nogil:
+    """Of 8 bytes or more."""
+    cdef uint64_t differences = word_at(one + length - 8) ^ word_at(other + length - 8)
+    cdef int64_t at = 0
+    while at < length - 8:
+        differences |= word_at(one + at) ^ word_at(other + at)
+        at += 8
+    return differences == 0
 
 
 cdef const uint8_t* address(const uint8_t[::1] data) noexcept:
@@ -44,6 +67,7 @@ cdef const uint8_t* address(const uint8_t[::1] data) noexcept:
     return &data[0]
 
 
+@final
 cdef class Numbering:
     """Ids are 64-bit integers in `ids` or, given `data`, the texts data[ids[i]:ids[i + 1]]."""
 
@@ -84,7 +108,7 @@ cdef class Numbering:
                         self.slots[at] = old[index]
         return 0
 
-    cdef void look_up(
+    cdef inline void look_up(
         self, const int64_t* ids, const uint8_t* data, int64_t n, int32_t* codes, bint add
     ) noexcept nogil:
         cdef uint64_t[BATCH] keys, homes
@@ -92,9 +116,10 @@ cdef class Numbering:
         cdef int64_t* known = &self.known[0]
         cdef uint8_t* known_data = &self.known_data[0]
         cdef int64_t i, at, code, length = 0, mask = self.slots.shape[0] - 1
+        cdef int shift = self.shift
         for i in range(n):
             keys[i] = text_key(data + ids[i], ids[i + 1] - ids[i]) if data else <uint64_t>ids[i]
-            homes[i] = mix(keys[i]) >> self.shift
+            homes[i] = mix(keys[i]) >> shift
             prefetch(slots + homes[i])
         if data:  # Then, a level at a time, the text that each slot probably stands for.
             for i in range(n):
@@ -106,7 +131,6 @@ cdef class Numbering:
                 if keys[i] >> 63 and slots[homes[i]].number:
                     prefetch(known_data + known[slots[homes[i]].number - 1])
                     prefetch(known_data + known[slots[homes[i]].number] - 1)
-                    prefetch(known_data + known[slots[homes[i]].number - 1])
         for i in range(n):
             at = homes[i]
             if data:
@@ -116,7 +140,7 @@ cdef class Numbering:
                 if code < 0 or slots[at].key == keys[i] and (
                     length < 8
                     or known[code + 1] - known[code] == length
-                    and memcmp(known_data + known[code], data + ids[i], length) == 0
+                    and same_text(known_data + known[code], data + ids[i], length)
                 ):
                     break
                 at = (at + 1) & mask
@@ -143,7 +167,10 @@ cdef class Numbering:
                 if self.size + n >= self.known.shape[0] or n_bytes > self.known_data.shape[0]:
                     with gil:
                         self.reserve(self.size + n, n_bytes)
-                self.look_up(&ids[start], text, n, &codes[start], True)
+                if text:
+                    self.look_up(&ids[start], text, n, &codes[start], True)
+                else:  # The constant makes the compiler drop what is for text.
+                    self.look_up(&ids[start], NULL, n, &codes[start], True)
                 start += n
 
     def find(self, const int64_t[::1] ids, const uint8_t[::1] data, int32_t[::1] codes, int n_threads):
@@ -154,11 +181,37 @@ cdef class Numbering:
             self.look_up(&ids[start], text, min(<int64_t>BATCH, n - start), &codes[start], False)
 
 
+def mark(const int64_t[::1] ids, uint8_t[::1] present, int32_t[::1] codes):
+    """present[ids] = 1 and codes = ids, for ids that are small enough for both."""
+    cdef int64_t i, one
+    with nogil:
+        for i in range(ids.shape[0]):
+            one = ids[i]
+            present[one], codes[i] = 1, <int32_t>one
+
+
 def renumber(int32_t[::1] codes, const int32_t[::1] new_codes, int n_threads):
     """codes = new_codes[codes], in place."""
     cdef int64_t i
     for i in prange(codes.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         codes[i] = new_codes[codes[i]]
+
+
+def sorting_keys(const int64_t[::1] offsets, const uint8_t[::1] data, uint64_t[::1] keys):
+    """The 8 bytes after those that all texts start with, as numbers in the texts' order. They may tie."""
+    cdef int64_t i, at, shared = offsets[1] - offsets[0]
+    cdef uint64_t key
+    with nogil:
+        for i in range(keys.shape[0]):
+            at, shared = 0, min(shared, offsets[i + 1] - offsets[i])
+            while at < shared and data[offsets[i] + at] == data[offsets[0] + at]:
+                at += 1
+            shared = at
+        for i in range(keys.shape[0]):
+            key = 0
+            for at in range(offsets[i] + shared, offsets[i] + shared + 8):
+                key = key << 8 | (data[at] if at < offsets[i + 1] else 0)
+            keys[i] = key
 
 
 def text_ascends(const int64_t[::1] offsets, const uint8_t[::1] data):

@@ -24,12 +24,13 @@ cdef enum:
 
 cdef enum:
     SHORT_ROW = 48
-    AHEAD = 48  # Values that are fetched before they are needed.
+    AHEAD = 32  # Entries between a prefetch and its use.
+    BLOCK = 4096  # Entries that a thread takes at a time.
 
 RULES = ("last", "first", "sum", "mean", "max")
 
 
-def plan(const int32_t[::1] keys, int64_t[:, ::1] cursors, int64_t[::1] offsets):
+def plan(const int32_t[::1] keys, uint32_t[:, ::1] cursors, int64_t[::1] offsets):
     """Cut the entries into one part per row of the zeroed `cursors`, each for a thread.
 
     Leaves in `offsets` where each key's entries go, and in `cursors` where each part's share of them goes.
@@ -44,13 +45,26 @@ def plan(const int32_t[::1] keys, int64_t[:, ::1] cursors, int64_t[::1] offsets)
         for key in range(cursors.shape[1]):
             for part in range(n_parts):
                 count = cursors[part, key]
-                cursors[part, key] = total
+                cursors[part, key] = <uint32_t>total
                 total = total + count
             offsets[key + 1] = total
 
 
+cdef inline uint32_t next_place(
+    const int32_t* keys, int64_t n_left, uint32_t* cursors, const int32_t* first, const void* second
+) noexcept nogil:
+    """Where keys[0] goes. Later entries' places in two arrays of 4-byte elements are fetched meanwhile."""
+    cdef uint32_t place = cursors[keys[0]]
+    cursors[keys[0]] = place + 1
+    if n_left > 2 * AHEAD:
+        prefetch(cursors + keys[2 * AHEAD])
+        prefetch(first + cursors[keys[AHEAD]])
+        prefetch(<const int32_t*>second + cursors[keys[AHEAD]])
+    return place
+
+
 def group(
-    const int32_t[::1] rows, const int32_t[::1] columns, int64_t[:, ::1] cursors,
+    const int32_t[::1] rows, const int32_t[::1] columns, uint32_t[:, ::1] cursors,
     int32_t[::1] indices, uint32_t[::1] positions,
 ):
     """Move each entry's column and position to its row, as planned."""
@@ -58,15 +72,14 @@ def group(
     cdef int n_parts = cursors.shape[0]
     for part in prange(n_parts, nogil=True, num_threads=n_parts, schedule="static"):
         for at in range(n * part // n_parts, n * (part + 1) // n_parts):
-            to = cursors[part, rows[at]]
-            cursors[part, rows[at]] = to + 1
+            to = next_place(&rows[at], n - at, &cursors[part, 0], &indices[0], &positions[0])
             indices[to] = columns[at]
             positions[to] = <uint32_t>at
 
 
 def transpose(
     const int64_t[::1] offsets, const int32_t[::1] indices, const float[::1] values, const float[::1] weights,
-    int64_t[:, ::1] cursors, int32_t[::1] new_indices, float[::1] new_values, float[::1] new_weights,
+    uint32_t[:, ::1] cursors, int32_t[::1] new_indices, float[::1] new_values, float[::1] new_weights,
 ):
     """Move each entry to its column, as planned."""
     cdef int64_t part, row, at, to, n = indices.shape[0]
@@ -77,12 +90,51 @@ def transpose(
         for at in range(n * part // n_parts, n * (part + 1) // n_parts):
             while offsets[row + 1] <= at:
                 row = row + 1
-            to = cursors[part, indices[at]]
-            cursors[part, indices[at]] = to + 1
+            to = next_place(&indices[at], n - at, &cursors[part, 0], &new_indices[0], &new_values[0])
             new_indices[to] = <int32_t>row
             new_values[to] = values[at]
             if weighted:
                 new_weights[to] = weights[at]
+
+
+def pairs_ascend(const int32_t[::1] rows, const int32_t[::1] columns, int n_threads):
+    """Whether the entries are in the order of compressed rows already, with no pair twice."""
+    cdef int64_t start, at, n = rows.shape[0]
+    cdef int descends, faults = 0
+    for start in prange(1, n, BLOCK, nogil=True, num_threads=n_threads, schedule="static"):
+        descends = 0
+        for at in range(start, min(start + BLOCK, n)):
+            descends = descends | (rows[at] - rows[at - 1] < (columns[at] <= columns[at - 1]))
+        faults += descends
+        if descends:
+            break
+    return faults == 0
+
+
+def compress(
+    const int32_t[::1] rows, const int32_t[::1] columns, const Value[::1] values, double origin,
+    int64_t[::1] offsets, int32_t[::1] new_indices, float[::1] new_values, int n_threads,
+):
+    """Compressed rows from entries whose pairs ascend. The offsets after the last entry's row are left."""
+    cdef int64_t start, at, row, n = rows.shape[0]
+    for start in prange(0, n, BLOCK, nogil=True, num_threads=n_threads, schedule="static"):
+        for at in range(start, min(start + BLOCK, n)):
+            new_indices[at], new_values[at] = columns[at], <float>(<double>values[at] - origin)
+        at = start
+        for row in range(rows[start - 1] + 1 if start else 0, rows[min(start + BLOCK, n) - 1] + 1):
+            while at + 8 < n and rows[at + 8] < row:
+                at = at + 8
+            while rows[at] < row:
+                at = at + 1
+            offsets[row] = at
+
+
+def expand(const int64_t[::1] offsets, int32_t[::1] rows, int n_threads):
+    """Write each entry's row."""
+    cdef int64_t row, at
+    for row in prange(offsets.shape[0] - 1, nogil=True, num_threads=n_threads, schedule="static"):
+        for at in range(offsets[row], offsets[row + 1]):
+            rows[at] = <int32_t>row
 
 
 cdef void rank_sort(int32_t* indices, uint32_t* positions, int n) noexcept nogil:
@@ -170,15 +222,14 @@ def merge(
     A row's `counts[row]` entries are left at its start. `times` is empty when there are none.
     """
     cdef bint weighted = weights is not None, timed = times.shape[0] > 0, later
-    cdef int64_t row, at, first, stop, to
+    cdef int64_t row, at, first, stop, to, own_stop, n_rows = counts.shape[0]
     cdef uint32_t chosen, other
     cdef double value, weight, mass, total, weighted_total
-    for row in prange(counts.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256):
+    for row in prange(n_rows, nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=256):
         at, to, stop = offsets[row], offsets[row], offsets[row + 1]
-        for first in range(at, min(at + AHEAD, stop)):
-            prefetch(&values[positions[first]])
+        own_stop = offsets[min((row | 255) + 1, n_rows)]  # Later positions may be another thread's.
         while at < stop:
-            if at + AHEAD < stop:
+            if at + AHEAD < own_stop:
                 prefetch(&values[positions[at + AHEAD]])
             first, chosen = at, positions[at]
             value = values[chosen]

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Arrays = dict[str, NDArray[Any]]
+
 
 class RowError(ValueError):
     """A fault in one row of an array. Whoever knows where the array came from says where that is."""
@@ -32,6 +34,9 @@ class Text:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def __getitem__(self, row: "int | np.integer") -> str:
+        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode()
 
     def take(self, positions: NDArray[np.integer]) -> "pa.Array":
         return to_arrow(self).take(to_arrow(positions))

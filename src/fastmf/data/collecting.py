@@ -1,7 +1,6 @@
 """Gathering the entries of several sources, with their ids encoded."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from typing import Any
 
@@ -9,22 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
-from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.arrays import Arrays
 from fastmf.data.columns import names_counts
-from fastmf.data.entries import Batch, Entries
+from fastmf.data.entries import Batch, Entries, narrowed
 from fastmf.data.id_arrays import kind_of
-from fastmf.data.ids import Encoder
+from fastmf.data.ids import Encoder, Ids, renumbered
 from fastmf.data.interactions import Interactions
+from fastmf.data.sources import in_parallel
 
 
 class Collector:
-    """Iterating gives each batch's arrays by role, with the `encoders`' provisional codes for its ids."""
+    """Iterating gives each batch's arrays by role, with the `encoders`' provisional codes for its ids.
 
-    def __init__(self, parts: list[Entries]) -> None:
-        self._parts = parts
+    The `omitted` roles are checked, and left out.
+    """
+
+    def __init__(self, parts: list[Entries], small_ids: int = 0, omitted: Collection[str] = ()) -> None:
+        self._parts, self._omitted = parts, omitted
+        self._kinds: dict[str, str] = {}
         self.columns = parts[0].columns
-        self.expected_rows = sum(part.source.expected_rows for part in parts)
-        self.encoders = {"user": Encoder(), "item": Encoder()}
+        self.encoders = {role: Encoder(small_ids) for role in ("user", "item")}
         self.skipped = 0
         for part in parts[1:]:
             meanings = [(set(p.columns), names_counts(p.columns.get("value"))) for p in (parts[0], part)]
@@ -34,47 +37,50 @@ class Collector:
                     f"but {part.source.label} has {part.columns}"
                 )
 
-    def __iter__(self) -> Iterator[dict[str, NDArray[Any]]]:
-        users, items = self.encoders.values()
-        with ThreadPoolExecutor(1) as helper:
-            for batch in self._batches():
-                self.skipped += batch.skipped
-                item_codes = partial(items.add, batch.ids["item"])
-                if useful_threads(ENTRY_WORK * self.expected_rows) > 1:
-                    item_codes = partial(helper.submit(item_codes).result)
-                yield {"user": users.add(batch.ids["user"]), "item": item_codes(), **batch.numbers}
+    def __iter__(self) -> Iterator[Arrays]:
+        jobs = (partial(self._encoded, part, load) for part in self._parts for load in part.loaders())
+        for arrays, skipped in in_parallel(jobs):
+            self.skipped += skipped
+            yield arrays
 
-    def _batches(self) -> Iterator[Batch]:
-        """Only in text files may integer ids turn out to be text; elsewhere 7 and "7" would be merged."""
-        kinds: dict[str, str] = {}
-        for part in self._parts:
-            for batch in part.batches():
-                if len(batch) and not part.source.delimiter:
-                    for role, ids in batch.ids.items():
-                        if kinds.setdefault(role, kind_of(ids)) != kind_of(ids):
-                            raise TypeError(f"{role} ids must be all integers or all text, not some of each")
-                yield batch
+    def _encoded(self, part: Entries, load: Callable[[], Batch]) -> tuple[Arrays, int]:
+        batch = load()
+        arrays = {
+            role: narrowed(array, role) for role, array in batch.numbers.items() if role not in self._omitted
+        }
+        for role, ids in batch.ids.items():
+            # Only in text files may integer ids turn out to be text; elsewhere 7 and "7" would be merged.
+            if (
+                len(ids)
+                and not part.source.delimiter
+                and self._kinds.setdefault(role, kind_of(ids)) != kind_of(ids)
+            ):
+                raise TypeError(f"{role} ids must be all integers or all text, not some of each")
+            arrays[role] = self.encoders[role].add(ids)
+        return arrays, batch.skipped
 
-    def require_entries(self, count: int) -> None:
-        if count == 0 and (label := self._parts[0].source.label):
-            raise ValueError(f"{label} holds no entries" + (" with a value" if self.skipped else ""))
+    def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
+        """The ids of this role, and the final code for each provisional one."""
+        typed_as_text = "text" in (self._kinds.get(role), self._parts[0].kinds.get(role))
+        return self.encoders[role].finish("" if typed_as_text else role)
 
 
-def collect(parts: list[Entries], duplicates: str | None, borrowed: dict[str, NDArray[Any]]) -> Interactions:
+def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:
     """`borrowed` has whole columns that need no copy."""
-    collector = Collector(parts)
-    require_memory(12 * collector.expected_rows, "reading this (`fastmf prepare` makes a store instead)")
-    arrays: dict[str, NDArray[Any]] = {}
-    size = 0
+    expected, size = sum(part.source.expected_rows for part in parts), 0
+    require_memory(12 * expected, "reading this (`fastmf prepare` makes a store instead)")
+    collector = Collector(parts, expected, borrowed)
+    arrays: Arrays = {}
     for batch in collector:
-        for role in batch.keys() - borrowed.keys():
-            arrays[role] = _appended(arrays.get(role), size, batch[role], collector.expected_rows)
+        for role, piece in batch.items():
+            arrays[role] = _appended(arrays.get(role), size, piece, expected)
         size += len(batch["user"])
-    collector.require_entries(size)
+    if size == 0 and (label := parts[0].source.label):
+        raise ValueError(f"{label} holds no entries" + (" with a value" if collector.skipped else ""))
     for array in arrays.values():
         array.resize(size, refcheck=False)
     arrays |= borrowed
-    users, items = (encoder.finish_codes(arrays[role]) for role, encoder in collector.encoders.items())
+    users, items = (renumbered(arrays[role], *collector.finish(role)) for role in ("user", "item"))
     entry_arrays = arrays["user"], arrays["item"], arrays["value"], arrays.get("weight"), arrays.get("time")
     return Interactions(users, items, *entry_arrays, duplicates, collector.columns, collector.skipped)
 

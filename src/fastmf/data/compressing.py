@@ -11,7 +11,6 @@ from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.matrix import Rows, offsets_of, planned
 
 DUPLICATES = (*sparse.RULES, "error")
-MAX_ENTRIES = 2**32 - 1
 
 
 def choose_origin(low: float, high: float, rule: str) -> float:
@@ -19,6 +18,27 @@ def choose_origin(low: float, high: float, rule: str) -> float:
     if rule == "sum" or max(abs(low), abs(high)) <= 1024 * (high - low):
         return 0.0
     return 0.0 if low == high == float(np.float32(low)) else low
+
+
+def pairs_ascend(rows: NDArray[np.int32], columns: NDArray[np.int32], n_threads: int | None = None) -> bool:
+    """Whether the entries are sorted by row and column with no pair twice, as exports often are."""
+    return sparse.pairs_ascend(rows, columns, useful_threads(ENTRY_WORK * len(rows), n_threads))
+
+
+def compressed(
+    rows: NDArray[np.int32],
+    columns: NDArray[np.int32],
+    values: NDArray[Any],
+    weights: NDArray[np.float32] | None,
+    shape: tuple[int, int],
+    origin: float,
+    n_threads: int,
+) -> Rows:
+    """A copy of entries whose pairs ascend."""
+    n = len(rows)
+    new = np.full(shape[0] + 1, n, np.int64), np.empty(n, np.int32), np.empty(n, np.float32)
+    sparse.compress(rows, columns, values, origin, *new, useful_threads(ENTRY_WORK * n, n_threads))
+    return Rows(*new, None if weights is None else weights.copy(), shape[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,8 +54,6 @@ class Grouped:
     def of(
         cls, rows: NDArray[np.int32], columns: NDArray[np.int32], shape: tuple[int, int], n_threads: int
     ) -> "Grouped":
-        if len(rows) > MAX_ENTRIES:
-            raise ValueError(f"more than {MAX_ENTRIES:,} entries need a store: see `fastmf prepare`")
         offsets, cursors = planned(rows, shape[0], n_threads)
         indices, positions = np.empty(len(rows), np.int32), np.empty(len(rows), np.uint32)
         sparse.group(rows, columns, cursors, indices, positions)
@@ -78,6 +96,6 @@ class Grouped:
                     sparse.copy_rows(array.view(np.int32), self.offsets[:-1], offsets, array.view(np.int32))
                     array.resize(offsets[-1], refcheck=False)
         new_values = self.positions.view(np.float32)
-        if not np.isfinite([new_values.min(initial=0), new_values.max(initial=0)]).all():
+        if rule == "sum" and not np.isfinite([new_values.min(initial=0), new_values.max(initial=0)]).all():
             raise ValueError("the sum over a repeated pair is too large for float32")
         return Rows(offsets, self.indices, new_values, new_weights, self.n_columns)

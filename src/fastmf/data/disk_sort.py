@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from fastmf.data.arrays import Arrays
 from fastmf.data.matrix import offsets_of, row_ranges
-
-Arrays = dict[str, NDArray[Any]]
 
 
 class Spill:

@@ -13,7 +13,7 @@ from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, 
 from fastmf.data.cells import AmbiguousError, Spelling, is_missing, seconds_of
 from fastmf.data.columns import choose_columns
 from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized
-from fastmf.data.sources import Chunk, Source, in_parallel
+from fastmf.data.sources import Chunk, Source
 
 LARGEST = float(np.finfo(np.float32).max)
 EARLIEST_TIMESTAMP = 3e8  # 1979, in seconds.
@@ -24,9 +24,6 @@ class Batch:
     ids: dict[str, IdArray]  # "user" and "item".
     numbers: dict[str, NDArray[Any]]  # "value" and, if there are such columns, "weight" and "time".
     skipped: int = 0
-
-    def __len__(self) -> int:
-        return len(self.ids["user"])
 
 
 def checked(numbers: NDArray[Any], role: str) -> NDArray[Any]:
@@ -64,7 +61,7 @@ class Entries:
     """A source with its columns chosen. `kinds` says, for "user" and "item", what the ids must become."""
 
     def __init__(self, source: Source, given: dict[str, Any], kinds: dict[str, str]) -> None:
-        self.source, self._kinds = source, kinds
+        self.source, self.kinds = source, kinds
         try:
             self.positions, self._guessed = choose_columns(source.names, given, source.has_header)
         except ValueError as error:
@@ -98,10 +95,12 @@ class Entries:
             return False
         return bool(np.ptp(times) > 1000 or (times == np.trunc(times)).all())
 
-    def batches(self) -> Iterator[Batch]:
+    def loaders(self) -> Iterator[Callable[[], Batch]]:
+        """Functions that any thread may call for the next entries."""
         types = "".join("f" if role in ("value", "weight") else "i" for role in self.positions)
-        loaders = self.source.loaders(list(self.positions.values()), types)
-        return in_parallel(partial(self._batch, load) for load in loaders)
+        return (
+            partial(self._batch, load) for load in self.source.loaders(list(self.positions.values()), types)
+        )
 
     def _batch(self, load: Callable[[], Chunk]) -> Batch:
         chunk = load()
@@ -110,7 +109,7 @@ class Entries:
         with chunk.locating_errors():
             from_text = bool(self.source.delimiter)
             ids = {
-                role: ids_of(cells.pop(role), role, self._kinds.get(role), from_text)
+                role: ids_of(cells.pop(role), role, self.kinds.get(role), from_text)
                 for role in ("user", "item")
             }
             for role, column in cells.items():
@@ -125,13 +124,14 @@ class Entries:
                         if len(needed):
                             raise RowError(needed[0], "the weight is empty")
                     numbers[role] = array if role == "time" else checked(array, role)
-        numbers.setdefault("value", np.ones(n_rows := len(ids["user"]), np.float32))
+        n_rows = len(ids["user"])
+        if "value" not in numbers:
+            numbers["value"] = np.ones(n_rows, np.float32)
         if kept is not None:
             ids = {
                 role: normalized(to_arrow(array).take(to_arrow(kept)), role) for role, array in ids.items()
             }
             numbers = {role: array[kept] for role, array in numbers.items()}
-        numbers = {role: narrowed(array, role) for role, array in numbers.items()}
         return Batch(ids, numbers, n_rows - len(ids["user"]))
 
     @contextmanager

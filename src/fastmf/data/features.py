@@ -14,7 +14,7 @@ from fastmf.data.cells import seconds_of
 from fastmf.data.columns import USUAL_NAMES
 from fastmf.data.entries import ids_of
 from fastmf.data.files import open_file, paths_in
-from fastmf.data.ids import Encoder, Ids
+from fastmf.data.ids import Encoder, Ids, renumbered
 from fastmf.data.layout import heads_table
 from fastmf.data.sparse_matrices import is_sparse
 from fastmf.data.tables import as_table, read_table
@@ -60,7 +60,7 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
             raise ValueError("there are ids but no features")
         encoder = Encoder()
         codes = encoder.add(given)
-        ids = encoder.finish_codes(codes)
+        ids = renumbered(codes, *encoder.finish())
         if len(ids) < len(codes):
             repeated = ids.take([np.bincount(codes).argmax()])[0].as_py()
             raise ValueError(f"the {role} id {repeated!r}{label} has more than one row")

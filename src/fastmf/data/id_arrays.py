@@ -1,17 +1,21 @@
 """Whatever holds ids, as 64-bit integers or as text."""
 
+import re
 import sys
+from contextlib import suppress
 from numbers import Integral
 from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels.ids import parse_integers
+from fastmf._kernels.ids import parse_integers, sorting_keys
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 
 # Integers are int64, or uint64 if one of them needs it.
 IdArray: TypeAlias = NDArray[Any] | Text
+# Under 9e15, where a float still stands for one integer.
+WHOLE_FLOAT = r"^(0|-?[1-9]\d{0,14}|-?[1-8]\d{15})[.,]0$"
 
 
 def kind_of(ids: IdArray) -> str:
@@ -97,33 +101,70 @@ def as_text(ids: Any) -> Text:
     return ids if isinstance(ids, Text) else Text.from_arrow(to_arrow(ids).cast("large_string"))
 
 
-def integers_if_plain(ids: Text) -> IdArray:
-    """Integers, if all of them would print exactly as they are written; so `007` stays text."""
-    try:
-        return as_integers(ids, "")
-    except RowError:
-        return ids
-
-
-def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
-    if not isinstance(ids, Text):
-        return ids
+def _parsed(ids: Text) -> NDArray[Any] | int:
+    """The integers that print exactly as these texts, or else the first row that stands in the way."""
     integers = np.empty(len(ids), np.int64)
     row = parse_integers(ids.offsets, ids.data, integers)
     if row == len(ids):
         return integers
-    text = ids.data[ids.offsets[row] : ids.offsets[row + 1]].tobytes().decode()
-    if text.isdecimal() and len(text) in (19, 20):
-        import pyarrow as pa
+    if ids[row].isdecimal() and len(ids[row]) in (19, 20):
+        with suppress(ValueError):
+            unsigned = to_arrow(ids).cast("uint64")
+            if unsigned.cast("large_string").equals(to_arrow(ids)):
+                return to_numpy(unsigned)
+    return row
+
+
+def integers_if_plain(ids: Text) -> IdArray:
+    """Integers, if all of them would print exactly as they are written; so `007` stays text."""
+    return ids if isinstance(parsed := _parsed(ids), int) else parsed
+
+
+def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
+    """Text may be written as `33` or as `33.0`."""
+    if not isinstance(ids, Text):
+        return ids
+    if not isinstance(parsed := _parsed(ids), int):
+        return parsed
+    if re.fullmatch(WHOLE_FLOAT, ids[parsed], re.ASCII):
         import pyarrow.compute as pc
 
-        try:
-            unsigned = to_arrow(ids).cast("uint64")
-            if pc.all(pc.equal(unsigned.cast("large_string"), to_arrow(ids))).as_py():
-                return to_numpy(unsigned)
-        except pa.ArrowInvalid:
-            pass
-    raise RowError(row, f"the {role} id {text!r} is text, but the model's {role} ids are integers")
+        return as_integers(
+            Text.from_arrow(pc.replace_substring_regex(to_arrow(ids), WHOLE_FLOAT, r"\1")), role
+        )
+    raise RowError(parsed, f"the {role} id {ids[parsed]!r} is text, but the model's {role} ids are integers")
+
+
+def integers_if_whole(distinct: Text, role: str) -> IdArray:
+    """pandas writes `33.0` in a column that once had a gap. Both spellings together may be two ids or one."""
+    try:
+        integers = as_integers(distinct, role)
+    except RowError:
+        return distinct
+    order = np.argsort(integers)
+    for at in np.flatnonzero(np.diff(integers[order]) == 0)[:1]:
+        one, other = sorted(distinct[row] for row in order[at : at + 2])
+        raise ValueError(
+            f"the {role} ids {one!r} and {other!r} both occur: write them alike if they are one {role}, "
+            "or else give them as a text column of a frame or a Parquet file"
+        )
+    return integers
+
+
+def ascending_order(ids: IdArray) -> NDArray[np.intp]:
+    """Text sorts by its bytes: by 8 of them as a number, which is far quicker, and in full where those tie."""
+    if not isinstance(ids, Text):
+        return np.argsort(ids)
+    keys = np.empty(len(ids), np.uint64)
+    sorting_keys(ids.offsets, ids.data, keys)
+    order = np.argsort(keys)
+    ties = np.diff(keys[order]) == 0
+    if ties.any():
+        import pyarrow.compute as pc
+
+        tied = np.r_[ties, False] | np.r_[False, ties]
+        order[tied] = order[tied][to_numpy(pc.array_sort_indices(ids.take(order[tied])))]
+    return order
 
 
 def kernel_form(ids: IdArray) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:

@@ -10,9 +10,9 @@ from fastmf._system.checks import check_choice, check_integer, check_number
 from fastmf._system.limits import require_memory
 from fastmf.data.arrays import to_arrow
 from fastmf.data.columns import names_counts
-from fastmf.data.compressing import Grouped, choose_origin
+from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
 from fastmf.data.ids import Ids
-from fastmf.data.matrix import Matrix
+from fastmf.data.matrix import Matrix, Rows
 from fastmf.data.splits import Pairs
 
 if TYPE_CHECKING:
@@ -86,6 +86,7 @@ class Interactions(Described):
     duplicates: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     skipped: int = 0
+    _by_item: Rows | None = None  # The same entries, where a borrowed CSC matrix has them so.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -98,7 +99,7 @@ class Interactions(Described):
         positions = np.flatnonzero(entries) if entries.dtype == bool or len(entries) == 0 else entries
         names = ("user_codes", "item_codes", "values", "weights", "times")
         arrays = {name: array.take(positions) for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, **arrays, skipped=0)
+        return replace(self, **arrays, skipped=0, _by_item=None)
 
     def to_arrow(self) -> "pa.Table":
         """A table of user, item, value and, where there are any, weight and time."""
@@ -142,21 +143,23 @@ class Interactions(Described):
             row = int((self.values < 0).argmax())
             cause = f"have the value {self.values[row]:g} in row {row}, but a count cannot be negative"
             raise self._fault(row, cause)
-        grouped = Grouped.of(self.user_codes, self.item_codes, self.shape, n_threads)
-        if rule == "error" and (repeats := grouped.repeats()).any():
-            row = int(grouped.positions[repeats].min())
-            cause = f'appear again in row {row}, and duplicates="error"'
-            raise self._fault(row, cause)
         origin = 0.0 if counts else choose_origin(low, high, rule)
-        by_user = grouped.merged(
-            self.values,
-            self.weights,
-            self.times,
-            rule=rule,
-            origin=origin,
-            drop_zeros=counts,
-            n_threads=n_threads,
-        )
+        users, items, drop_zeros = self.user_codes, self.item_codes, counts and low == 0
+        if self._by_item is not None and not (origin or drop_zeros):
+            return Matrix(
+                self.user_index, self.item_index, self._by_item.transposed(n_threads), 0.0, self._by_item
+            )
+        if not drop_zeros and pairs_ascend(users, items, n_threads):
+            by_user = compressed(users, items, self.values, self.weights, self.shape, origin, n_threads)
+        else:
+            grouped = Grouped.of(users, items, self.shape, n_threads)
+            if rule == "error" and (repeats := grouped.repeats()).any():
+                row = int(grouped.positions[repeats].min())
+                raise self._fault(row, f'appear again in row {row}, and duplicates="error"')
+            numbers = self.values, self.weights, self.times
+            by_user = grouped.merged(
+                *numbers, rule=rule, origin=origin, drop_zeros=drop_zeros, n_threads=n_threads
+            )
         return Matrix(self.user_index, self.item_index, by_user, origin)
 
     def _fault(self, row: int, cause: str) -> ValueError:

@@ -10,16 +10,27 @@ from fastmf._kernels import sparse
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.ids import Ids
 
+MAX_ENTRIES = 2**32 - 1  # In memory. A store has no limit.
+
 
 def planned(
     keys: NDArray[np.int32], n_keys: int, n_threads: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Offsets and cursors for a counting sort by `keys`."""
-    # Each thread counts every key, so few enough are taken that the counts cost a byte per entry.
-    n_parts = max(1, min(useful_threads(ENTRY_WORK * len(keys), n_threads), len(keys) // (8 * n_keys + 1)))
-    offsets, cursors = np.empty(n_keys + 1, np.int64), np.zeros((n_parts, n_keys), np.int64)
+    if len(keys) > MAX_ENTRIES:
+        raise ValueError(f"more than {MAX_ENTRIES:,} entries need a store: see `fastmf prepare`")
+    # Each thread counts every key, so beyond two the counts may cost only a byte per entry.
+    n_parts = min(useful_threads(ENTRY_WORK * len(keys), n_threads), 2 + len(keys) // (4 * n_keys + 1))
+    offsets, cursors = np.empty(n_keys + 1, np.int64), np.zeros((n_parts, n_keys), np.uint32)
     sparse.plan(keys, cursors, offsets)
     return offsets, cursors
+
+
+def row_numbers(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
+    """The row of each entry."""
+    rows = np.empty(offsets[-1], np.int32)
+    sparse.expand(offsets, rows, useful_threads(ENTRY_WORK * len(rows)))
+    return rows
 
 
 def offsets_of(counts: NDArray[np.integer]) -> NDArray[np.int64]:
@@ -59,15 +70,9 @@ class Rows:
         offsets, cursors = planned(self.indices, self.n_columns, n_threads)
         new = self._blank(offsets, len(self))
         sparse.transpose(
-            self.offsets,
-            self.indices,
-            self.values,
-            self.weights,
-            cursors,
-            new.indices,
-            new.values,
-            new.weights,
-        )
+            self.offsets, self.indices, self.values, self.weights,
+            cursors, new.indices, new.values, new.weights,
+        )  # fmt: skip
         return new
 
     def take(self, rows: NDArray[np.integer]) -> "Rows":
@@ -97,4 +102,4 @@ class Matrix:
     items: Ids
     by_user: Rows
     origin: float = 0.0
-    by_item: Rows | None = None  # A store has it ready; otherwise whoever needs it transposes.
+    by_item: Rows | None = None  # If the source had it; otherwise whoever needs it transposes.

@@ -16,13 +16,14 @@ from fastmf._system.checks import check_choice, check_number
 from fastmf._system.limits import usable_memory
 from fastmf._system.progress import progress
 from fastmf._system.threads import thread_count
+from fastmf.data.arrays import Arrays
 from fastmf.data.collecting import Collector
 from fastmf.data.columns import names_counts
 from fastmf.data.compressing import DUPLICATES, Grouped, choose_origin
-from fastmf.data.disk_sort import Arrays, Spill, in_row_ranges
+from fastmf.data.disk_sort import Spill, in_row_ranges
 from fastmf.data.entries import Entries
 from fastmf.data.interactions import describe_pair
-from fastmf.data.matrix import Rows
+from fastmf.data.matrix import Rows, row_numbers
 from fastmf.data.reading import Column, open_sources
 from fastmf.data.sources import CHUNK_ROWS, Source
 from fastmf.data.store import FORMAT, MANIFEST, VERSION, Store
@@ -140,9 +141,7 @@ class _Job:
         return int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, LARGEST_RANGE))
 
     def write(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> dict[str, Any]:
-        (users, user_codes), (items, item_codes) = (
-            encoder.finish() for encoder in collector.encoders.values()
-        )
+        (users, user_codes), (items, item_codes) = map(collector.finish, ("user", "item"))
         user_counts, item_counts = np.empty(len(users), np.int64), np.zeros(len(items), np.int64)
         user_counts[user_codes] = self.user_counts[: len(users)]
         origin = 0.0 if self.counts else choose_origin(self.low, self.high, self.rule)
@@ -217,7 +216,7 @@ class _Job:
 
 
 def _spill_rows(rows: Rows, first_user: int, spill: Spill) -> None:
-    users = np.repeat(np.arange(first_user, first_user + len(rows), dtype=np.int32), rows.counts)
+    users = row_numbers(rows.offsets) + np.int32(first_user)
     arrays = dict(zip(("user", "item", "value", "weight"), [users, *rows.entry_arrays], strict=False))
     for start in range(0, max(len(users), 1), CHUNK_ROWS):
         spill.append({name: array[start : start + CHUNK_ROWS] for name, array in arrays.items()})

@@ -17,7 +17,7 @@ from fastmf.data.files import open_file, paths_in
 from fastmf.data.id_arrays import IdArray, as_text
 from fastmf.data.interactions import Interactions
 from fastmf.data.layout import Row, heads_entries, is_number
-from fastmf.data.sources import Columns, Source
+from fastmf.data.sources import Columns, Source, in_parallel
 from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.sparse_matrices import can_borrow, from_sparse, is_sparse
 from fastmf.data.store import Store, is_store
@@ -93,7 +93,8 @@ def read_pairs(
         opened = [source]
     elif not is_sparse((opened := open_sources(source, given))[0]):
         kinds = _kinds(like) if opened[0].label else {}
-        batches = [batch for part in opened for batch in Entries(part, given | _ONLY_IDS, kinds).batches()]
+        parts = [Entries(part, given | _ONLY_IDS, kinds) for part in opened]
+        batches = list(in_parallel(load for part in parts for load in part.loaders()))
         return _joined([b.ids["user"] for b in batches]), _joined([b.ids["item"] for b in batches])
     data = as_interactions(opened[0])
     return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes)

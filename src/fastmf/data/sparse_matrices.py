@@ -8,9 +8,11 @@ from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.data.arrays import RowError
+from fastmf.data.compressing import pairs_ascend
 from fastmf.data.entries import checked, narrowed
 from fastmf.data.ids import MAX_IDS, Ids
 from fastmf.data.interactions import Interactions
+from fastmf.data.matrix import Rows, row_numbers
 
 
 def is_sparse(source: Any) -> bool:
@@ -28,7 +30,8 @@ def from_sparse(matrix: Any, duplicates: str | None, borrow: bool) -> Interactio
         matrix.check_format()
     if matrix.format in ("csr", "csc"):
         order = slice(None, None, 1 if matrix.format == "csr" else -1)
-        major = _expanded(matrix.indptr, matrix.shape[order][0], len(matrix.indices))
+        offsets = _offsets(matrix.indptr, matrix.shape[order][0], len(matrix.indices))
+        major = row_numbers(offsets)
         rows, columns = (major, matrix.indices[: len(major)])[order]
         values = matrix.data[: len(major)]
     else:
@@ -45,7 +48,10 @@ def from_sparse(matrix: Any, duplicates: str | None, borrow: bool) -> Interactio
     names = {"user": "row", "item": "column"} | ({} if values.dtype == bool else {"value": "value"})
     values = values if borrow and can_borrow(values, "value") else narrowed(values, "value")
     ids = Ids.range(matrix.shape[0]), Ids.range(matrix.shape[1])
-    return Interactions(*ids, users, items, values, duplicates=duplicates, columns=names)
+    by_item = None
+    if borrow and matrix.format == "csc" and pairs_ascend(items, users):
+        by_item = Rows(offsets, users, values.astype(np.float32, copy=False), None, matrix.shape[0])
+    return Interactions(*ids, users, items, values, duplicates=duplicates, columns=names, _by_item=by_item)
 
 
 def can_borrow(array: Any, role: str) -> bool:
@@ -59,11 +65,11 @@ def can_borrow(array: Any, role: str) -> bool:
     )
 
 
-def _expanded(indptr: NDArray[Any], n_rows: int, n_stored: int) -> NDArray[np.int32]:
+def _offsets(indptr: NDArray[Any], n_rows: int, n_stored: int) -> NDArray[np.int64]:
     shaped = indptr.shape == (n_rows + 1,) and indptr.dtype.kind in "iu"
     if not shaped or indptr[0] != 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():
         raise ValueError(f"the matrix's indptr is broken: it must be {n_rows + 1} offsets rising from 0")
-    return np.repeat(np.arange(n_rows, dtype=np.int32), np.diff(indptr).astype(np.intp))
+    return np.ascontiguousarray(indptr, np.int64)
 
 
 def _codes(indices: NDArray[Any], size: int, axis: str, shared: bool) -> NDArray[np.int32]:

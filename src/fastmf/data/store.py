@@ -18,7 +18,7 @@ from fastmf.data.compressing import DUPLICATES
 from fastmf.data.entries import narrowed
 from fastmf.data.ids import Ids
 from fastmf.data.interactions import Described, Interactions
-from fastmf.data.matrix import Matrix, Rows, row_ranges
+from fastmf.data.matrix import Matrix, Rows, row_numbers, row_ranges
 
 FORMAT = "fastmf-store"
 VERSION = 1
@@ -174,9 +174,8 @@ class Store(Described):
         require_memory(20 * len(self), f"loading the store {self.path}")
         self._lowest  # noqa: B018
         rows, origin = self._by_user, self._facts["origin"]
-        users = np.repeat(np.arange(len(rows), dtype=np.int32), rows.counts)
         values = narrowed(rows.values.astype(np.float64) + origin, "value") if origin else rows.values
         return Interactions(
-            self.user_index, self.item_index, users, rows.indices, values, rows.weights,
+            self.user_index, self.item_index, row_numbers(rows.offsets), rows.indices, values, rows.weights,
             columns=self.columns, skipped=self.skipped,
         )  # fmt: skip
