@@ -4,7 +4,7 @@ import gzip
 import tempfile
 import time
 import uuid
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 
 import click

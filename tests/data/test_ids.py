@@ -7,7 +7,8 @@ import pyarrow as pa
 import pytest
 
 from fastmf.data.id_arrays import normalized
-from fastmf.data.ids import Encoder, Ids, id_array
+from fastmf.data.id_encoding import Encoder
+from fastmf.data.ids import Ids, id_array
 
 
 def ids_of(*pieces):

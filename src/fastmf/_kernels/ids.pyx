@@ -214,17 +214,73 @@ def sorting_keys(const int64_t[::1] offsets, const uint8_t[::1] data, uint64_t[:
             keys[i] = key
 
 
+cdef inline int compare(
+    const uint8_t* one, int64_t length, const uint8_t* other, int64_t other_length
+) noexcept nogil:
+    return memcmp(one, other, min(length, other_length)) or (length > other_length) - (length < other_length)
+
+
 def text_ascends(const int64_t[::1] offsets, const uint8_t[::1] data):
     """Whether each text sorts after the one before it, byte by byte."""
-    cdef int64_t i, before, after
-    cdef int order = -1
+    cdef int64_t i, start, middle
+    for i in range(1, offsets.shape[0] - 1):
+        start, middle = offsets[i - 1], offsets[i]
+        if compare(&data[start], middle - start, &data[middle], offsets[i + 1] - middle) >= 0:
+            return False
+    return True
+
+
+@final
+cdef class Search:
+    """Finds one of some ascending ids, given as for `Numbering`, without building a table."""
+
+    cdef const int64_t[::1] ids
+    cdef const uint8_t[::1] data
+    cdef bint is_unsigned
+
+    def __init__(self, const int64_t[::1] ids, const uint8_t[::1] data, bint is_unsigned):
+        self.ids, self.data, self.is_unsigned = ids, data, is_unsigned
+
+    def __call__(self, one):
+        """The position of this integer or `str`, or -1."""
+        try:
+            if self.data is not None:
+                return self.text(one.encode())
+            return self.integer(<uint64_t>one if self.is_unsigned else <uint64_t><int64_t>one)
+        except OverflowError:
+            return -1
+
+    cdef int64_t integer(self, uint64_t bits) noexcept:
+        """Distances from the first id ascend, whether or not the ids have a sign."""
+        cdef const uint64_t* ids = <const uint64_t*>&self.ids[0]
+        cdef int64_t half, at = 0, n = self.ids.shape[0]
+        while n > 1:
+            half = n >> 1
+            at += half if ids[at + half] - ids[0] <= bits - ids[0] else 0
+            n -= half
+        return at if n and ids[at] == bits else -1
+
+    cdef int64_t text(self, bytes wanted) noexcept:
+        cdef int64_t at, start, low = 0, high = self.ids.shape[0] - 1
+        cdef int order
+        while low < high:
+            at = (low + high) >> 1
+            start = self.ids[at]
+            order = compare(&self.data[start], self.ids[at + 1] - start, wanted, len(wanted))
+            if order == 0:
+                return at
+            low, high = (at + 1, high) if order < 0 else (low, at)
+        return -1
+
+
+def find_in_range(const int64_t[::1] ids, int64_t first, uint64_t size, int32_t[::1] codes):
+    """As `Numbering.find`, for the known ids first, first + 1, ..."""
+    cdef int64_t i
+    cdef uint64_t distance
     with nogil:
-        for i in range(1, offsets.shape[0] - 1):
-            before, after = offsets[i] - offsets[i - 1], offsets[i + 1] - offsets[i]
-            order = memcmp(&data[offsets[i - 1]], &data[offsets[i]], min(before, after)) or before >= after
-            if order > 0:
-                break
-    return order <= 0
+        for i in range(ids.shape[0]):
+            distance = <uint64_t>ids[i] - <uint64_t>first
+            codes[i] = <int32_t>distance if distance < size else -1
 
 
 def parse_integers(const int64_t[::1] offsets, const uint8_t[::1] data, int64_t[::1] out):

@@ -110,14 +110,20 @@ def nulls(array: "pa.Array") -> NDArray[np.bool_]:
     return to_numpy(array.is_null()) if array.null_count else np.zeros(len(array), bool)
 
 
+def contiguous(array: Any) -> Any:
+    """Joins the chunks of a chunked Arrow array."""
+    if not hasattr(array, "num_chunks"):
+        return array
+    if array.num_chunks > 1 and is_text(array):
+        array = array.cast("large_string")
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def plain(array: "pa.Array | pa.ChunkedArray") -> "pa.Array":
     """One contiguous array, with categories spelled out and text in one type."""
     import pyarrow as pa
 
-    if isinstance(array, pa.ChunkedArray):
-        if array.num_chunks > 1 and is_text(array):
-            array = array.cast(pa.large_string())
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = contiguous(array)
     if pa.types.is_dictionary(array.type):
         array = plain(array.dictionary).take(array.indices)
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array

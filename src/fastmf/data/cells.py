@@ -96,6 +96,10 @@ def _dates_with(day_and_month: str) -> Reading:
     return read
 
 
+_NUMBERS = _numbers_with(".", ","), _numbers_with(",", ".")
+_DATES = _dates_with("%d %m"), _dates_with("%m %d")
+
+
 def seconds_of(times: "pa.Array") -> NDArray[Any]:
     """Arrow timestamps or dates as seconds since 1970."""
     unit = getattr(times.type, "unit", "day" if times.type.bit_width == 32 else "ms")
@@ -113,8 +117,7 @@ class Spelling:
 
     def __init__(self, semicolons: bool, whole_column: Callable[[], Iterable["pa.Array"]] = tuple) -> None:
         self._semicolons, self._whole_column = semicolons, whole_column
-        self._numbers = [_numbers_with(".", ","), _numbers_with(",", ".")]
-        self._dates = [_dates_with("%d %m"), _dates_with("%m %d")]
+        self._numbers, self._dates = list(_NUMBERS), list(_DATES)
 
     def numbers(self, cells: "pa.Array") -> NDArray[Any]:
         """Of cells none of which is missing."""

@@ -12,9 +12,11 @@ from fastmf.data.arrays import Arrays
 from fastmf.data.columns import names_counts
 from fastmf.data.entries import Batch, Entries, narrowed
 from fastmf.data.id_arrays import kind_of
-from fastmf.data.ids import Encoder, Ids, renumbered
+from fastmf.data.id_encoding import Encoder, renumbered
+from fastmf.data.ids import Ids
 from fastmf.data.interactions import Interactions
-from fastmf.data.sources import in_parallel
+from fastmf.data.matrix import check_entries
+from fastmf.data.parallel import in_parallel
 
 
 class Collector:
@@ -56,7 +58,8 @@ class Collector:
                 and self._kinds.setdefault(role, kind_of(ids)) != kind_of(ids)
             ):
                 raise TypeError(f"{role} ids must be all integers or all text, not some of each")
-            arrays[role] = self.encoders[role].add(ids)
+            codes = self.encoders[role].add(ids)
+            arrays[role] = codes.take(batch.places[role]) if role in batch.places else codes
         return arrays, batch.skipped
 
     def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
@@ -68,6 +71,7 @@ class Collector:
 def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:
     """`borrowed` has whole columns that need no copy."""
     expected, size = sum(part.source.expected_rows for part in parts), 0
+    check_entries(sum(part.source.expected_rows for part in parts if not part.source.delimiter))
     require_memory(12 * expected, "reading this (`fastmf prepare` makes a store instead)")
     collector = Collector(parts, expected, borrowed)
     arrays: Arrays = {}

@@ -33,23 +33,25 @@ USUAL_NAMES = {
     "time": _TIMES.split(),
 }
 _KNOWN = {name for names in USUAL_NAMES.values() for name in names}
-# Row numbers, as pandas, R and databases write them.
-_ROW_LABELS = re.compile(r"|id|index|rownames?|row|rowid|unnamed\d+|indexlevel\d+")
+# Row numbers, as pandas and R write them, and also as databases do.
+ROW_NUMBERS = re.compile(r"|index|rownames?|unnamed\d+|indexlevel\d+")
+_ROW_LABELS = re.compile(ROW_NUMBERS.pattern + "|id|row|rowid")
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+def key_of(name: str) -> str:
+    """In lower case and without punctuation."""
+    return "".join(filter(str.isalnum, name.lower()))
 
 
 def is_usual_name(name: str) -> bool:
-    return _key(name) in _KNOWN
+    return key_of(name) in _KNOWN
 
 
 def names_counts(value_column: str | None) -> bool:
     """Whether a value column of this name, or none at all, means implicit feedback."""
     if value_column is None:
         return True
-    key = _key(value_column)
+    key = key_of(value_column)
     return re.sub("^(n|num|total)(?=.*s$)", "", key) in _COUNTS.split() or bool(
         re.search(r"(?i:[\W_]count)$|Count$", value_column)
     )
@@ -85,13 +87,12 @@ def choose_columns(
     chosen = {role: position_of(given[role], names, role) for role in wanted if given.get(role) is not None}
     if len(set(chosen.values())) < len(chosen):
         raise ValueError(f"one column cannot serve twice among {' and '.join(chosen)}")
-    keys = [_key(name) for name in names]
+    keys = [key_of(name) for name in names]
     free = {at: key for at, key in enumerate(keys) if at not in chosen.values()}
     for role in wanted:
         candidates = USUAL_NAMES[role] + ["weight", "weights"] * (role == "weight" and "value" in chosen)
-        usual = next((name for name in candidates if name in free.values()), None)
-        if role not in chosen and usual:
-            at, *others = (at for at, key in free.items() if key == usual)
+        if role not in chosen and (usual := set(free.values()).intersection(candidates)):
+            at, *others = (at for at, key in free.items() if key == min(usual, key=candidates.index))
             if others:
                 raise ValueError(
                     f"several columns are named {names[at]!r}: give the {role} column by position"

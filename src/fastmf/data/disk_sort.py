@@ -53,6 +53,9 @@ def in_row_ranges(
     """
     offsets = offsets_of(counts)
     ranges = row_ranges(offsets, capacity)
+    if len(ranges) == 1:
+        yield 0, len(counts), _concatenated(list(batches))
+        return
     starts, stops = np.array(ranges).T
     range_of_key = np.repeat(np.arange(len(ranges), dtype=np.min_scalar_type(len(ranges))), stops - starts)
     cursors = offsets[starts]
@@ -83,7 +86,11 @@ def _joined(batches: Iterable[Arrays], size: int) -> Iterator[Arrays]:
     for batch in batches:
         waiting.append(batch)
         if sum(len(next(iter(one.values()))) for one in waiting) >= size:
-            yield {name: np.concatenate([one[name] for one in waiting]) for name in batch}
+            yield _concatenated(waiting)
             waiting.clear()
     if waiting:
-        yield {name: np.concatenate([one[name] for one in waiting]) for name in waiting[0]}
+        yield _concatenated(waiting)
+
+
+def _concatenated(batches: list[Arrays]) -> Arrays:
+    return {name: np.concatenate([batch[name] for batch in batches]) for name in batches[0]}

@@ -1,7 +1,7 @@
 """From a table's columns to checked entries, a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.arrays import Arrays, RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.cells import AmbiguousError, Spelling, is_missing, seconds_of
 from fastmf.data.columns import choose_columns
-from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized
+from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized, taken
 from fastmf.data.sources import Chunk, Source
 
 LARGEST = float(np.finfo(np.float32).max)
@@ -22,8 +22,13 @@ EARLIEST_TIMESTAMP = 3e8  # 1979, in seconds.
 @dataclass(frozen=True)
 class Batch:
     ids: dict[str, IdArray]  # "user" and "item".
-    numbers: dict[str, NDArray[Any]]  # "value" and, if there are such columns, "weight" and "time".
-    skipped: int = 0
+    places: Arrays  # For a categorical column `ids` has each one once, and this says which each row has.
+    numbers: Arrays  # "value" and, if there are such columns, "weight" and "time".
+    skipped: int
+
+    def each(self, role: str) -> IdArray:
+        """The id of every row."""
+        return taken(self.ids[role], self.places[role]) if role in self.places else self.ids[role]
 
 
 def checked(numbers: NDArray[Any], role: str) -> NDArray[Any]:
@@ -81,7 +86,7 @@ class Entries:
         self.columns = {role: source.names[at] for role, at in self.positions.items()}
 
     def _whole_column(self, position: int) -> Iterator[Any]:
-        return (to_arrow(load().columns[0]) for load in self.source.loaders([position]))
+        return (plain(to_arrow(load().columns[0])) for load in self.source.loaders([position]))
 
     def _looks_like_times(self, role: str) -> bool:
         types = "f" if role == "value" else "i"
@@ -104,35 +109,51 @@ class Entries:
 
     def _batch(self, load: Callable[[], Chunk]) -> Batch:
         chunk = load()
-        cells = dict(zip(self.positions, chunk.columns, strict=True))
-        numbers, kept = {}, None
+        cells, n_rows = dict(zip(self.positions, chunk.columns, strict=True)), len(chunk.columns[0])
+        ids: dict[str, IdArray] = {}
+        places: Arrays = {}
         with chunk.locating_errors():
-            from_text = bool(self.source.delimiter)
-            ids = {
-                role: ids_of(cells.pop(role), role, self.kinds.get(role), from_text)
-                for role in ("user", "item")
-            }
-            for role, column in cells.items():
-                with self._naming(role):
-                    array, missing = self._numbers(column, role, as_times=role == "time")
-                    if missing is not None and role == "value":
-                        kept = np.flatnonzero(~missing)
-                    elif missing is not None and role == "time":
-                        array = np.where(missing, np.nan, array)
-                    elif missing is not None:
-                        needed = np.flatnonzero(missing) if kept is None else kept[missing[kept]]
-                        if len(needed):
-                            raise RowError(needed[0], "the weight is empty")
-                    numbers[role] = array if role == "time" else checked(array, role)
-        n_rows = len(ids["user"])
+            for role in ("user", "item"):
+                ids[role], at = self._ids(cells.pop(role), role)
+                if at is not None:
+                    places[role] = at
+            numbers, kept = self._checked_numbers(cells)
         if "value" not in numbers:
             numbers["value"] = np.ones(n_rows, np.float32)
-        if kept is not None:
-            ids = {
-                role: normalized(to_arrow(array).take(to_arrow(kept)), role) for role, array in ids.items()
-            }
-            numbers = {role: array[kept] for role, array in numbers.items()}
-        return Batch(ids, numbers, n_rows - len(ids["user"]))
+        batch = Batch(ids, places, numbers, 0)
+        if kept is None:
+            return batch
+        ids = {role: taken(batch.each(role), kept) for role in ids}
+        return Batch(ids, {}, {role: array[kept] for role, array in numbers.items()}, n_rows - len(kept))
+
+    def _ids(self, cells: Any, role: str) -> tuple[IdArray, NDArray[Any] | None]:
+        """As `Batch` has them: the ids, and perhaps their places."""
+        convert = partial(ids_of, role=role, kind=self.kinds.get(role), from_text=bool(self.source.delimiter))
+        if hasattr(cells, "dictionary") and len(cells.dictionary) < len(cells) and not cells.null_count:
+            places = to_numpy(cells.indices).astype(np.intp)
+            used = np.zeros(len(cells.dictionary), bool)
+            used[places] = True
+            with suppress(RowError):  # Its row is found below.
+                ids = convert(plain(cells.dictionary).filter(to_arrow(used)))
+                return ids, places if used.all() else (np.cumsum(used) - 1).take(places)
+        return convert(cells), None
+
+    def _checked_numbers(self, cells: dict[str, Any]) -> tuple[Arrays, NDArray[np.intp] | None]:
+        """The columns by role; and the rows that have a value, unless all do."""
+        numbers, kept = {}, None
+        for role, column in cells.items():
+            with self._naming(role):
+                array, missing = self._numbers(column, role, as_times=role == "time")
+                if missing is not None and role == "value":
+                    kept = np.flatnonzero(~missing)
+                elif missing is not None and role == "time":
+                    array = np.where(missing, np.nan, array)
+                elif missing is not None:
+                    needed = np.flatnonzero(missing) if kept is None else kept[missing[kept]]
+                    if len(needed):
+                        raise RowError(needed[0], "the weight is empty")
+                numbers[role] = array if role == "time" else checked(array, role)
+        return numbers, kept
 
     @contextmanager
     def _naming(self, role: str) -> Iterator[None]:

@@ -1,7 +1,6 @@
 """Reading the attributes of users or items."""
 
 import os
-import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -11,10 +10,11 @@ from numpy.typing import NDArray
 
 from fastmf.data.arrays import RowError, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.cells import seconds_of
-from fastmf.data.columns import USUAL_NAMES
+from fastmf.data.columns import ROW_NUMBERS, USUAL_NAMES, key_of
 from fastmf.data.entries import ids_of
 from fastmf.data.files import open_file, paths_in
-from fastmf.data.ids import Encoder, Ids, renumbered
+from fastmf.data.id_encoding import Encoder, renumbered
+from fastmf.data.ids import Ids
 from fastmf.data.layout import heads_table
 from fastmf.data.sparse_matrices import is_sparse
 from fastmf.data.tables import as_table, read_table
@@ -22,7 +22,6 @@ from fastmf.data.tables import as_table, read_table
 if TYPE_CHECKING:
     import pyarrow as pa
 
-_ROW_NUMBERS = re.compile(r"|index|rownames?|unnamed\d+|indexlevel\d+")
 _TITLE = r"\((?P<year>[12]\d{3})\)\s*$"
 _DATE = r"^(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:$|[T ])"
 
@@ -74,17 +73,13 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
     return FeatureTable(ids, np.argsort(codes), columns)
 
 
-def _plain_name(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
-
-
 def _id_position(names: list[str], role: str) -> int:
     """The first column named like an id, or else the first that does not number the rows."""
-    keys = list(map(_plain_name, names))
+    keys = list(map(key_of, names))
     named = [at for at, key in enumerate(keys) if key == "id" or key in USUAL_NAMES[role]]
     if not keys:
         raise ValueError("the table has no columns")
-    return [*named, *(at for at, key in enumerate(keys) if not _ROW_NUMBERS.fullmatch(key)), 0][0]
+    return [*named, *(at for at, key in enumerate(keys) if not ROW_NUMBERS.fullmatch(key)), 0][0]
 
 
 def _file_table(path: Any, role: str, known: Ids, tag_columns: Collection[str]) -> "pa.Table":
@@ -155,7 +150,7 @@ def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str,
     for name, column in zip(table.column_names, table.columns, strict=True):
         if table.column_names.count(name) > 1:
             raise ValueError(f"several columns are named {name!r}")
-        if _ROW_NUMBERS.fullmatch(_plain_name(name)):
+        if ROW_NUMBERS.fullmatch(key_of(name)):
             continue
         cells, categorical = plain(column), name in tag_columns or pa.types.is_dictionary(column.type)
         try:

@@ -1,6 +1,7 @@
 """Opening a file of any form as a table or a sparse matrix."""
 
 import io
+import math
 import os
 import re
 import stat
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
-from fastmf.data.arrays import plain
+from fastmf.data.arrays import contiguous
 from fastmf.data.layout import DELIMITERS, HeaderTest
 from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
 from fastmf.data.text_files import TextFile
@@ -81,7 +82,9 @@ def _whole_file(file: IO[bytes], magic: bytes, path: Path) -> Any:
     if magic.startswith(b"ARROW"):
         import pyarrow as pa
 
-        return Columns(pa.ipc.open_file(file).read_all(), str(path))
+        table = pa.ipc.open_file(file).read_all()
+        table.validate(full=True)  # Reading trusts the offsets, and the kernels would follow them.
+        return Columns(table, str(path))
     import scipy.io
     import scipy.sparse
 
@@ -90,10 +93,24 @@ def _whole_file(file: IO[bytes], magic: bytes, path: Path) -> Any:
             raise ValueError("it is a zip archive or a workbook; unpack it, or save it as CSV")
         return scipy.sparse.load_npz(file)
     content = file.read()
-    matrix = scipy.io.mmread(io.BytesIO(content))
-    if not scipy.sparse.issparse(matrix):
+    _, _, n_entries, layout, field, _ = scipy.io.mminfo(io.BytesIO(content))
+    if layout != "coordinate":
         raise ValueError("it holds a dense matrix, not coordinates")
-    return matrix.astype(bool) if b"pattern" in content[:60].lower().split(b"\n")[0] else matrix
+    if n_entries > len(content) // 4:  # SciPy would first make room for them.
+        raise ValueError(f"it is too short for the {n_entries:,} entries that it announces")
+    matrix = scipy.io.mmread(io.BytesIO(content))
+    return matrix.astype(bool) if field == "pattern" else matrix
+
+
+def _repetitive_text(metadata: Any) -> list[str]:
+    """Parquet columns that are quicker read as categories: a small dictionary, and little but its codes."""
+    return [
+        column.path_in_schema
+        for column in map(metadata.row_group(0).column, range(metadata.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.data_page_offset - (column.dictionary_page_offset or -math.inf) < 1 << 21
+        and column.total_uncompressed_size < 4 * column.num_values
+    ]
 
 
 class ParquetFile(Source):
@@ -101,15 +118,16 @@ class ParquetFile(Source):
         self.label, self._path, self._piped = str(path), path, piped
         with self._opened() as file:
             self.names, self.expected_rows = file.schema_arrow.names, file.metadata.num_rows
+            self._repetitive = _repetitive_text(file.metadata) if self.expected_rows > CHUNK_ROWS else []
 
     @contextmanager
-    def _opened(self) -> Iterator[Any]:
+    def _opened(self, as_categories: list[str] | None = None) -> Iterator[Any]:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
         raw = pa.OSFile(self.label) if self._piped is None else pa.BufferReader(self._piped)
         with raw, _blaming(self._path, OSError, pa.ArrowException):
-            yield pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
+            yield pq.ParquetFile(raw, read_dictionary=as_categories, pre_buffer=False, buffer_size=1 << 20)
 
     def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
         import pyarrow as pa
@@ -117,9 +135,9 @@ class ParquetFile(Source):
         names, start = [self.names[at] for at in positions], 0
 
         def load(batch: Any, start: int) -> Chunk:
-            return Chunk([plain(batch.column(name)) for name in names], partial(self._where, start))
+            return Chunk([contiguous(batch.column(name)) for name in names], partial(self._where, start))
 
-        with self._opened() as file:
+        with self._opened(self._repetitive if types else None) as file:
             for batch in file.iter_batches(CHUNK_ROWS, columns=names):
                 yield partial(load, batch, start)
                 start += len(batch)

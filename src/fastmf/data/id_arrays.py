@@ -4,13 +4,16 @@ import re
 import sys
 from contextlib import suppress
 from numbers import Integral
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels.ids import parse_integers, sorting_keys
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 # Integers are int64, or uint64 if one of them needs it.
 IdArray: TypeAlias = NDArray[Any] | Text
@@ -101,6 +104,21 @@ def as_text(ids: Any) -> Text:
     return ids if isinstance(ids, Text) else Text.from_arrow(to_arrow(ids).cast("large_string"))
 
 
+def taken(ids: IdArray, positions: NDArray[np.integer]) -> IdArray:
+    return Text.from_arrow(ids.take(positions)) if isinstance(ids, Text) else _from_numpy(ids[positions], "")
+
+
+def joined(pieces: list[IdArray]) -> "pa.Array":
+    """As text, unless one type of integer holds them all."""
+    import pyarrow as pa
+
+    arrays = [to_arrow(piece) for piece in pieces if len(piece)] or [to_arrow(pieces[0])]
+    if len({array.type for array in arrays}) > 1:
+        unsigned = all(isinstance(piece, np.ndarray) and piece.min(initial=0) >= 0 for piece in pieces)
+        arrays = [array.cast("uint64" if unsigned else "large_string") for array in arrays]
+    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
+
+
 def _parsed(ids: Text) -> NDArray[Any] | int:
     """The integers that print exactly as these texts, or else the first row that stands in the way."""
     integers = np.empty(len(ids), np.int64)
@@ -152,7 +170,7 @@ def integers_if_whole(distinct: Text, role: str) -> IdArray:
 
 
 def ascending_order(ids: IdArray) -> NDArray[np.intp]:
-    """Text sorts by its bytes: by 8 of them as a number, which is far quicker, and in full where those tie."""
+    """Text is sorted by 8 of its bytes as a number, which is far quicker, and in full where those tie."""
     if not isinstance(ids, Text):
         return np.argsort(ids)
     keys = np.empty(len(ids), np.uint64)

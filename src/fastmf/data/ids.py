@@ -1,30 +1,29 @@
 """The map between raw ids and the codes 0, 1, 2, ... that index factors."""
 
-from bisect import bisect_left
 from functools import cached_property
-from threading import Lock
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels.ids import Numbering, mark, renumber, text_ascends
+from fastmf._kernels.ids import Numbering, Search, find_in_range, text_ascends
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text, to_arrow
 from fastmf.data.id_arrays import (
     IdArray,
-    as_text,
     ascending_order,
-    integers_if_whole,
+    joined,
     kernel_form,
     kind_of,
     normalized,
+    taken,
 )
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_IDS = 2**31 - 1
+SCALARS = {"integer": (int, np.int64, np.int32), "text": (str,)}
 
 
 def id_array(ids: Any, role: str) -> "pa.Array":
@@ -80,9 +79,7 @@ class Ids:
 
     def subset(self, codes: NDArray[np.integer]) -> "Ids":
         """The ids with these ascending codes."""
-        if isinstance(self.sorted, Text):
-            return Ids(Text.from_arrow(self.take(codes)))
-        return Ids(normalized(self.sorted[codes], ""))
+        return Ids(taken(self.sorted, codes))
 
     def union(self, other: "Ids") -> "Ids":
         fresh = other.subset(np.flatnonzero(self.locate(other, "new") < 0))
@@ -91,18 +88,18 @@ class Ids:
         old, new = self.sorted, fresh.sorted
         if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
             return Ids(np.insert(old, np.searchsorted(old, new), new))  # far quicker than hashing and sorting
-        encoder = Encoder()
-        encoder.add(old)
-        encoder.add(new)
-        both = encoder.finish()[0]
-        if both.kind != self.kind:
+        both = normalized(joined([old, new]), "")
+        if kind_of(both) != self.kind:
             raise ValueError("the ids do not fit in 64 bits together: give them as text")
-        return both
+        return Ids(taken(both, ascending_order(both)))
 
     def locate(self, ids: Any, role: str) -> NDArray[np.int32]:
         """The code of each of `ids`, or -1 where it is unknown. `role` is "user" or "item", for messages."""
-        if type(ids) is list and len(ids) == 1 and type(ids[0]) is (str if self.kind == "text" else int):
-            return np.array([self._search(ids[0])], np.int32)
+        one = ids[0] if type(ids) is list and len(ids) == 1 else ids
+        if type(one) in SCALARS[self.kind]:
+            codes = np.empty(1, np.int32)
+            codes[0] = self._search(one)
+            return codes
         if ids is self:
             return np.arange(len(self), dtype=np.int32)
         asked = ids.sorted if isinstance(ids, Ids) else normalized(ids, role)
@@ -114,27 +111,30 @@ class Ids:
                 f"the {role} ids given are {kind_of(asked)} (such as {example!r}), "
                 f"but the known ones are {self.kind} (such as {own!r})"
             )
-        if 200 * len(asked) < len(self) and "_numbering" not in vars(self):
-            few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
-            return np.array([self._search(one) for one in few], np.int32)
         codes = np.empty(len(asked), np.int32)
-        self._numbering.find(*kernel_form(asked), codes, useful_threads(ENTRY_WORK * len(asked)))
+        if self._first_of_range is not None:
+            find_in_range(kernel_form(asked)[0], self._first_of_range, len(self), codes)
+        elif 50 * len(asked) < len(self) and "_numbering" not in vars(self):
+            codes[:] = list(
+                map(self._search, to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist())
+            )
+        else:
+            self._numbering.find(*kernel_form(asked), codes, useful_threads(ENTRY_WORK * len(asked)))
         if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
             codes[asked.view(np.int64) < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
         return codes
 
-    def _search(self, one: Any) -> int:
-        if isinstance(self.sorted, Text):
-            offsets, data, wanted = self.sorted.offsets.data, self.sorted.data.data, one.encode()
+    @cached_property
+    def _first_of_range(self) -> int | None:
+        """The first id, if they are consecutive integers, as a matrix's are."""
+        ids = self.sorted
+        if isinstance(ids, Text) or int(ids[-1]) - int(ids[0]) >= len(ids):
+            return None
+        return int(ids.view(np.int64)[0])
 
-            def text(code: int) -> bytes:
-                return data[offsets[code] : offsets[code + 1]].tobytes()
-
-            code = bisect_left(range(len(self)), wanted, key=text)
-            return code if code < len(self) and text(code) == wanted else -1
-        integers = self.sorted.data
-        code = bisect_left(integers, one)
-        return code if code < len(integers) and integers[code] == one else -1
+    @cached_property
+    def _search(self) -> Search:
+        return Search(*kernel_form(self.sorted), self.kind != "text" and self.to_numpy().dtype == np.uint64)
 
     @cached_property
     def _numbering(self) -> Numbering:
@@ -169,94 +169,3 @@ class Ids:
         if not ascends or len(ids) > MAX_IDS:
             raise ValueError("the ids are not distinct and in order")
         return cls(ids)
-
-
-class Encoder:
-    """Numbers ids piece by piece, for any thread. Integers become text once they meet an id that is none.
-
-    Until a larger id comes, one from 0 to below `small` needs no hashing: it is its own provisional code.
-    """
-
-    def __init__(self, small: int = 0) -> None:
-        self._present = np.zeros(min(small, MAX_IDS // 8), np.uint8)
-        self._n_small = 0  # The provisional codes of hashed ids start here.
-        self._numbering: Numbering | None = None
-        self._dtype: np.dtype[Any] | None = np.dtype(np.int64)  # None for text.
-        self._lock = Lock()
-
-    @property
-    def peak_bytes(self) -> int:
-        """A bound on the memory that the hashed ids take while the table grows or they are sorted."""
-        ids, data = self._numbering.distinct() if self._numbering else ((), ())
-        return 128 * len(ids) + 2 * len(data)
-
-    def _small(self) -> NDArray[np.int64]:
-        return np.flatnonzero(self._present[: self._n_small].view(bool))
-
-    def _distinct(self) -> IdArray:
-        """In the order in which they were hashed, the small ones first."""
-        if self._numbering is None:
-            return self._small()
-        ids, data = self._numbering.distinct()
-        return Text(ids, data) if self._dtype is None else ids[:-1].view(self._dtype)
-
-    def add(self, ids: IdArray) -> NDArray[np.int32]:
-        """Provisional codes."""
-        codes = np.empty(len(ids), np.int32)
-        if len(ids) == 0:
-            return codes
-        with self._lock:
-            if self._numbering is None and not isinstance(ids, Text):
-                largest = int(ids.view(np.uint64).max())  # A negative id counts as huge.
-                if largest < len(self._present):
-                    self._n_small = max(self._n_small, largest + 1)
-                    mark(ids.view(np.int64), self._present, codes)
-                    return codes
-            numbering = self._numbering_for(ids)
-            numbering.add(*self._kernel_form(ids), codes)
-            if self._n_small + numbering.size > MAX_IDS:
-                raise ValueError(f"there are more than {MAX_IDS - self._n_small:,} distinct ids")
-        return np.add(codes, self._n_small, out=codes) if self._n_small else codes
-
-    def _kernel_form(self, ids: IdArray) -> tuple[NDArray[np.int64], NDArray[np.uint8] | None]:
-        return kernel_form(as_text(ids) if self._dtype is None else ids)
-
-    def _numbering_for(self, ids: IdArray) -> Numbering:
-        """The table of the ids so far, made anew if their type cannot hold these."""
-        known: Any = self._distinct()
-        if self._dtype is not None and (isinstance(ids, Text) or ids.dtype != self._dtype):
-            if isinstance(ids, Text) or min(ids.min(), known.min(initial=0)) < 0:
-                self._numbering = self._dtype = None
-            else:
-                self._dtype = np.dtype(np.uint64)
-        if self._numbering is None:
-            self._numbering = Numbering()
-            if len(known):
-                self._numbering.add(*self._kernel_form(known), np.empty(len(known), np.int32))
-        return self._numbering
-
-    def finish(self, untyped: str = "") -> tuple[Ids, NDArray[np.int32]]:
-        """The ids, and the final code for each provisional one.
-
-        `untyped` is the role of ids that come from text files, in which 33.0 is the integer 33.
-        """
-        distinct = self._distinct()
-        numbers = np.arange(len(distinct), dtype=np.int32)
-        if self._numbering is None:
-            final = np.zeros(self._n_small, np.int32)
-            final[distinct] = numbers
-            return Ids(distinct), final
-        if untyped and isinstance(distinct, Text):
-            distinct = integers_if_whole(distinct, untyped)
-        order, small = ascending_order(distinct), self._small()
-        final = np.zeros(self._n_small + len(order), np.int32)
-        final[self._n_small :][order] = numbers
-        final[small] = final[self._n_small :][: len(small)]
-        return Ids(distinct).subset(order), final
-
-
-def renumbered(codes: NDArray[np.int32], ids: Ids, final: NDArray[np.int32]) -> Ids:
-    """The `ids`, having made these provisional codes final in place."""
-    if len(final) > len(ids) or (final[1:] < final[:-1]).any():
-        renumber(codes, final, useful_threads(ENTRY_WORK * len(codes)))
-    return ids

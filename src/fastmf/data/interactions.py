@@ -1,6 +1,8 @@
 """Ratings, clicks or plays, with their ids encoded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,12 +10,14 @@ from numpy.typing import NDArray
 
 from fastmf._system.checks import check_choice, check_integer, check_number
 from fastmf._system.limits import require_memory
-from fastmf.data.arrays import to_arrow
+from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.arrays import Arrays, to_arrow
 from fastmf.data.columns import names_counts
 from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
 from fastmf.data.ids import Ids
 from fastmf.data.matrix import Matrix, Rows
-from fastmf.data.splits import Pairs
+from fastmf.data.parallel import in_parallel
+from fastmf.data.splits import Pairs, separated
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -97,9 +101,15 @@ class Interactions(Described):
         if entries.ndim != 1 or (entries.dtype == bool and len(entries) != len(self)):
             raise ValueError(f"expected positions or a mask of shape ({len(self)},), not {entries.shape}")
         positions = np.flatnonzero(entries) if entries.dtype == bool or len(entries) == 0 else entries
+        return self._with(array.take(positions) for array in self._arrays.values())
+
+    @property
+    def _arrays(self) -> Arrays:
         names = ("user_codes", "item_codes", "values", "weights", "times")
-        arrays = {name: array.take(positions) for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, **arrays, skipped=0, _by_item=None)
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def _with(self, arrays: Iterable[Any]) -> "Interactions":
+        return replace(self, **dict(zip(self._arrays, arrays, strict=True)), skipped=0, _by_item=None)
 
     def to_arrow(self) -> "pa.Table":
         """A table of user, item, value and, where there are any, weight and time."""
@@ -125,7 +135,9 @@ class Interactions(Described):
             held = pairs.latest(fraction)
         else:
             held = pairs.of_each_user(fraction, rng) if by == "user" else pairs.at_random(fraction, rng)
-        return self.take(~held), self.take(held)
+        jobs = (partial(separated, array, held) for array in self._arrays.values())
+        train, test = zip(*in_parallel(jobs, useful_threads(ENTRY_WORK * len(self))), strict=True)
+        return self._with(train), self._with(test)
 
     def folds(self, k: int, random_state: int | None = 0) -> NDArray[np.int32]:
         """Each entry's fold, from 0 to k - 1. The folds hold equally many distinct pairs."""

@@ -115,7 +115,7 @@ def _merit(delimiter: str, rows: list[Row]) -> tuple[bool, bool, bool, float, in
 
 def _filled_records(head: bytes, delimiter: str) -> list[tuple[int, int, Row]]:
     lines = islice(records(*single_delimited(head, delimiter)), 200)
-    stripped = ((before, end, [cell.strip() for cell in row]) for before, end, row in lines)
+    stripped = ((before, end, list(map(str.strip, row))) for before, end, row in lines)
     return [line for line in stripped if any(line[2])]
 
 

@@ -13,12 +13,16 @@ from fastmf.data.ids import Ids
 MAX_ENTRIES = 2**32 - 1  # In memory. A store has no limit.
 
 
+def check_entries(count: int) -> None:
+    if count > MAX_ENTRIES:
+        raise ValueError(f"more than {MAX_ENTRIES:,} entries need a store: see `fastmf prepare`")
+
+
 def planned(
     keys: NDArray[np.int32], n_keys: int, n_threads: int
 ) -> tuple[NDArray[np.int64], NDArray[np.uint32]]:
     """Offsets and cursors for a counting sort by `keys`."""
-    if len(keys) > MAX_ENTRIES:
-        raise ValueError(f"more than {MAX_ENTRIES:,} entries need a store: see `fastmf prepare`")
+    check_entries(len(keys))
     # Each thread counts every key, so beyond two the counts may cost only a byte per entry.
     n_parts = min(useful_threads(ENTRY_WORK * len(keys), n_threads), 2 + len(keys) // (4 * n_keys + 1))
     offsets, cursors = np.empty(n_keys + 1, np.int64), np.zeros((n_parts, n_keys), np.uint32)

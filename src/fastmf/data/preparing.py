@@ -23,7 +23,7 @@ from fastmf.data.compressing import DUPLICATES, Grouped, choose_origin
 from fastmf.data.disk_sort import Spill, in_row_ranges
 from fastmf.data.entries import Entries
 from fastmf.data.interactions import describe_pair
-from fastmf.data.matrix import Rows, row_numbers
+from fastmf.data.matrix import MAX_ENTRIES, Rows, row_numbers
 from fastmf.data.reading import Column, open_sources
 from fastmf.data.sources import CHUNK_ROWS, Source
 from fastmf.data.store import FORMAT, MANIFEST, VERSION, Store
@@ -31,18 +31,7 @@ from fastmf.data.store_writing import replacing_store, write_ids, write_rows
 
 BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
 PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
-LARGEST_RANGE = 1 << 23  # Larger ones are no faster.
-UNITS = {
-    "": 1,
-    "k": 10**3,
-    "m": 10**6,
-    "g": 10**9,
-    "t": 10**12,
-    "ki": 2**10,
-    "mi": 2**20,
-    "gi": 2**30,
-    "ti": 2**40,
-}
+LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everything.
 
 
 def prepare(
@@ -92,10 +81,10 @@ def prepare(
 
 def _bytes(memory: float | str) -> float:
     if isinstance(memory, str):
-        match = re.fullmatch(r"(\d+\.?\d*) *([kmgt]i?|)b?", memory.strip().lower())
+        match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", memory.strip().lower())
         if not match:
             raise ValueError(f"memory must be a size such as 500MB or 2GB, not {memory!r}")
-        memory = float(match[1]) * UNITS[match[2]]
+        memory = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
     return check_number("memory", memory, positive=True)
 
 
@@ -105,7 +94,7 @@ class _Job:
         self.n_rows = self.repeats = 0
         self.low, self.high = math.inf, -math.inf
         self.user_counts = np.zeros(0, np.int64)
-        self.id_bytes = 0
+        self.id_bytes, self.n_threads = 0, thread_count(None)
         self.reserve = min(PROCESS_BYTES, budget / 2)
 
     def read(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> None:
@@ -138,46 +127,51 @@ class _Job:
                 f"the ids and the longest row need at least {math.ceil(total / 1e6):,} MB, "
                 f"but the memory limit is {self.budget / 1e6:g} MB"
             )
-        return int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, LARGEST_RANGE))
+        room = int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, MAX_ENTRIES))
+        return room if room >= self.n_rows else min(room, LARGEST_RANGE)
 
     def write(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> dict[str, Any]:
+        """Write the ids and both orientations. Returns the facts for the manifest."""
         (users, user_codes), (items, item_codes) = map(collector.finish, ("user", "item"))
         user_counts, item_counts = np.empty(len(users), np.int64), np.zeros(len(items), np.int64)
         user_counts[user_codes] = self.user_counts[: len(users)]
         origin = 0.0 if self.counts else choose_origin(self.low, self.high, self.rule)
-        final = (
-            b | {"user": user_codes.take(b["user"]), "item": item_codes.take(b["item"])}
-            for b in spill.drain()
-        )
+        whole: list[Rows] = []  # The matrix, if memory holds it.
 
         def by_user() -> Iterator[Rows]:
-            for start, grouped, entries in self._grouped(
-                final, "user", user_counts, spill.dtypes, len(items)
-            ):
+            final = (
+                b | {"user": user_codes.take(b["user"]), "item": item_codes.take(b["item"])}
+                for b in spill.drain()
+            )
+            ranges = self._grouped(final, spill.dtypes, "user", user_counts, len(items))
+            for start, grouped, entries in ranges:
                 repeats = grouped.repeats()
                 self.repeats += int(np.count_nonzero(repeats))
                 if self.repeats and self.rule == "error":
                     at = grouped.positions[repeats.argmax()]
                     pair = describe_pair(users, items, entries["user"][at] + start, entries["item"][at])
                     raise ValueError(f'{pair} appear more than once, and duplicates="error"')
-                rows = self._merged(grouped, entries, origin)
-                np.add.at(item_counts, rows.indices, 1)
-                _spill_rows(rows, start, merged)
+                rows = grouped.merged(
+                    entries["value"], entries.get("weight"), entries.get("time"),
+                    rule=self.rule, origin=origin, drop_zeros=self.counts, n_threads=self.n_threads,
+                )  # fmt: skip
+                if len(rows) == len(users):
+                    whole.append(rows)
+                else:
+                    np.add.at(item_counts, rows.indices, 1)
+                    _spill_rows(rows, start, merged)
                 advance(len(repeats))
                 yield rows
 
         def by_item() -> Iterator[Rows]:
-            for _, grouped, entries in self._grouped(
-                merged.drain(), "item", item_counts, merged.dtypes, len(users)
-            ):
+            ranges = self._grouped(merged.drain(), merged.dtypes, "item", item_counts, len(users))
+            for _, grouped, entries in ranges:
                 advance(len(grouped.indices))
-                yield grouped.merged(
-                    entries["value"], entries.get("weight"), None, n_threads=thread_count(None)
-                )
+                yield grouped.merged(entries["value"], entries.get("weight"), None, n_threads=self.n_threads)
 
         with closing(Spill(self.folder)) as merged:
             n_entries = write_rows(self.folder, "by_user", by_user())
-            write_rows(self.folder, "by_item", by_item())
+            write_rows(self.folder, "by_item", [whole[0].transposed(self.n_threads)] if whole else by_item())
         return {
             "entries": n_entries,
             "user_ids": write_ids(self.folder, "user", users),
@@ -191,28 +185,14 @@ class _Job:
         }
 
     def _grouped(
-        self,
-        batches: Iterable[Arrays],
-        key: str,
-        counts: NDArray[np.int64],
-        dtypes: dict[str, Any],
-        n_columns: int,
+        self, batches: Iterable[Arrays], dtypes: dict[str, Any], key: str, counts: NDArray[Any], width: int
     ) -> Iterator[tuple[int, Grouped, Arrays]]:
-        capacity = self.capacity(int(counts.max()))
+        """For each range of `key`: its start, its sorted entries and their columns."""
+        capacity, other = self.capacity(int(counts.max())), "item" if key == "user" else "user"
         for start, stop, entries in in_row_ranges(batches, key, counts, dtypes, capacity, self.folder):
             entries[key] -= start
-            columns = entries["item" if key == "user" else "user"]
-            yield (
-                start,
-                Grouped.of(entries[key], columns, (stop - start, n_columns), thread_count(None)),
-                entries,
-            )
-
-    def _merged(self, grouped: Grouped, entries: Arrays, origin: float) -> Rows:
-        numbers = entries["value"], entries.get("weight"), entries.get("time")
-        return grouped.merged(
-            *numbers, rule=self.rule, origin=origin, drop_zeros=self.counts, n_threads=thread_count(None)
-        )
+            grouped = Grouped.of(entries[key], entries[other], (stop - start, width), self.n_threads)
+            yield start, grouped, entries
 
 
 def _spill_rows(rows: Rows, first_user: int, spill: Spill) -> None:

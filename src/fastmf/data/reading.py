@@ -14,10 +14,11 @@ from fastmf.data.columns import is_usual_name
 from fastmf.data.compressing import DUPLICATES
 from fastmf.data.entries import Entries, ids_of
 from fastmf.data.files import open_file, paths_in
-from fastmf.data.id_arrays import IdArray, as_text
+from fastmf.data.id_arrays import joined
 from fastmf.data.interactions import Interactions
 from fastmf.data.layout import Row, heads_entries, is_number
-from fastmf.data.sources import Columns, Source, in_parallel
+from fastmf.data.parallel import in_parallel
+from fastmf.data.sources import Columns, Source
 from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.sparse_matrices import can_borrow, from_sparse, is_sparse
 from fastmf.data.store import Store, is_store
@@ -95,7 +96,7 @@ def read_pairs(
         kinds = _kinds(like) if opened[0].label else {}
         parts = [Entries(part, given | _ONLY_IDS, kinds) for part in opened]
         batches = list(in_parallel(load for part in parts for load in part.loaders()))
-        return _joined([b.ids["user"] for b in batches]), _joined([b.ids["item"] for b in batches])
+        return joined([b.each("user") for b in batches]), joined([b.each("item") for b in batches])
     data = as_interactions(opened[0])
     return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes)
 
@@ -115,7 +116,7 @@ def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array
     for chunk in (load() for load in source.loaders([0])):
         with chunk.locating_errors():
             pieces.append(ids_of(chunk.columns[0], "listed", kind, bool(source.delimiter)))
-    return _joined(pieces)
+    return joined(pieces)
 
 
 def open_sources(source: Any, given: dict[str, Any]) -> list[Any]:
@@ -195,13 +196,3 @@ def _borrowed(entries: Entries) -> dict[str, Any]:
     if "value" in entries.positions and ("value" not in columns or columns["value"].dtype.kind not in "biuf"):
         return {}
     return {role: column for role, column in columns.items() if can_borrow(column, role)}
-
-
-def _joined(pieces: list[IdArray]) -> "pa.Array":
-    import pyarrow as pa
-
-    arrays = [to_arrow(piece) for piece in pieces if len(piece)] or [to_arrow(pieces[0])]
-    if len({array.type for array in arrays}) > 1:
-        unsigned = all(isinstance(piece, np.ndarray) and piece.min(initial=0) >= 0 for piece in pieces)
-        arrays = [array.cast("uint64") if unsigned else to_arrow(as_text(array)) for array in arrays]
-    return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)

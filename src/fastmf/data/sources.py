@@ -1,20 +1,16 @@
 """Tables that are read piece by piece, and the one for columns in memory."""
 
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
-from fastmf._system.threads import thread_count
-from fastmf.data.arrays import RowError, plain
+from fastmf.data.arrays import RowError, contiguous
 
 CHUNK_ROWS = 1 << 18
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -46,26 +42,6 @@ class Source:
 
     def _where(self, start: int, row: int) -> str:
         return f"{self.label}, row {start + row + 1}" if self.label else f"row {start + row}"
-
-
-def in_parallel(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
-    """The jobs' results in order, with only a few of them in memory at a time."""
-    jobs = iter(jobs)
-    first = list(islice(jobs, 2))
-    n_threads = min(thread_count(None), 16) if len(first) > 1 else 1
-    if n_threads == 1:
-        yield from (job() for job in chain(first, jobs))
-        return
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    with ThreadPoolExecutor(n_threads) as pool:
-        running: deque[Future[Result]] = deque()
-        for job in chain(first, jobs):
-            running.append(pool.submit(job))
-            if len(running) > n_threads + 1:
-                yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
 
 
 class Columns(Source):
@@ -142,8 +118,7 @@ class Columns(Source):
         columns = [self.column(position) for position in positions]
 
         def load(start: int) -> Chunk:
-            pieces = (column[start : start + CHUNK_ROWS] for column in columns)
-            arrays = [piece if isinstance(piece, np.ndarray) else plain(piece) for piece in pieces]
+            arrays = [contiguous(column[start : start + CHUNK_ROWS]) for column in columns]
             return Chunk(arrays, partial(self._where, start))
 
         return (partial(load, start) for start in range(0, max(self.expected_rows, 1), CHUNK_ROWS))

@@ -19,7 +19,8 @@ from fastmf.data.columns import position_of
 from fastmf.data.files import open_file, paths_in
 from fastmf.data.layout import heads_table
 from fastmf.data.matrix import offsets_of
-from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source, in_parallel
+from fastmf.data.parallel import in_parallel
+from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -51,7 +52,10 @@ def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     import pyarrow as pa
 
     chunks = list(in_parallel(source.loaders(range(len(source.names)))))
-    columns = [pa.chunked_array(pieces) for pieces in zip(*(chunk.columns for chunk in chunks), strict=True)]
+    columns = [
+        pa.chunked_array(list(map(plain, pieces)))
+        for pieces in zip(*(chunk.columns for chunk in chunks), strict=True)
+    ]
     if not source.delimiter:
         columns = [
             column.cast("large_string") if at in as_text else column for at, column in enumerate(columns)

@@ -16,7 +16,8 @@ from fastmf.backends.spark import block_count
 from fastmf.backends.spark_blocks import as_cells, dealt
 from fastmf.data.arrays import to_arrow
 from fastmf.data.entries import ids_of
-from fastmf.data.ids import Encoder, Ids
+from fastmf.data.id_encoding import Encoder
+from fastmf.data.ids import Ids
 from fastmf.data.interactions import Interactions
 from fastmf.data.spark_frames import SparkEntries, in_pieces, interactions_of
 
