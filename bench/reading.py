@@ -147,10 +147,10 @@ def ready(given):
 
 
 def seconds(function, *arguments):
-    """The best of at least two calls, and of as many as fit in a fifth of a second."""
+    """The best of at least three calls, and of as many as fit in a fifth of a second."""
     time.sleep(0.02)  # Lets the threads of the library timed last go to sleep.
     times = []
-    while len(times) < 2 or sum(times) < 0.2:
+    while len(times) < 3 or sum(times) < 0.2:
         times.append(per_call(lambda given: function(*given), [arguments])["seconds"])
     return min(times)
 

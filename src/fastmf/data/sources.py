@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmf.data.arrays import RowError, contiguous
 
-CHUNK_ROWS = 1 << 18
+CHUNK_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)

@@ -135,7 +135,7 @@ def _write_text(
         return gzip.compress(text, compresslevel=1, mtime=0) if packed else text  # Members may be chained.
 
     file.write(lines([to_arrow(Text.from_strings([name])) for name in names]))
-    step = CHUNK_ROWS // 4
+    step = CHUNK_ROWS // 2
     pieces = (table.slice(start, step) for table in tables for start in range(0, len(table), step))
     jobs: Iterable[Callable[[], Any]] = (partial(lines, piece.columns) for piece in pieces)
     for text in in_parallel(jobs):
