@@ -49,6 +49,21 @@ def test_a_truncated_file_is_an_error_naming_it(name, tmp_path):
         fastmf.read(path)
 
 
+def test_an_arrow_file_whose_offsets_are_damaged_is_refused(tmp_path):
+    table = pa.table({"user": ["a", "bb", "c"], "item": [1, 1, 1]})
+    with pa.ipc.new_file(str(path := tmp_path / "r.arrow"), table.schema) as writer:
+        writer.write(table)
+    offsets = np.int32([0, 1, 3, 4]).tobytes(), np.int32([0, 1, 2**30, 4]).tobytes()
+    path.write_bytes(path.read_bytes().replace(*offsets))
+    with pytest.raises(ValueError, match=r"cannot read .*r\.arrow"):
+        fastmf.read(path)
+
+
+def test_a_matrix_market_header_that_promises_too_much_is_refused(write):
+    with pytest.raises(ValueError, match="too short for the 5,000,000,000 entries"):
+        fastmf.read(write("%%MatrixMarket matrix coordinate real general\n99999 99999 5000000000\n1 1 4\n"))
+
+
 def test_a_folder_stands_for_its_parquet_files(tmp_path, entries):
     (tmp_path / "_SUCCESS").touch()
     for number, part in enumerate((TABLE[:0], TABLE[:1], TABLE[1:])):

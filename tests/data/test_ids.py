@@ -25,7 +25,13 @@ def random_text(n):
 
 @pytest.mark.parametrize(
     "raw",
-    [random_text(5000), [3, -(2**63), 10**12, 2**53 + 1, 2**53, 3], [2**64 - 1, 0, 2**63], ["007", "7"]],
+    [
+        random_text(5000),
+        ["shop/" + one for one in random_text(2000)],
+        [3, -(2**63), 10**12, 2**53 + 1, 2**53, 3],
+        [2**64 - 1, 0, 2**63],
+        ["007", "7"],
+    ],
 )
 def test_ids_are_sorted_distinct_and_come_back_exactly(raw):
     ids = ids_of(raw)
@@ -52,6 +58,17 @@ def test_searching_and_hashing_find_the_same_codes(raw):
 @pytest.mark.parametrize("raw", [[1, 5, 9], ["a", "bb", "c"]])
 def test_ids_are_taken_from_any_container(form, raw):
     assert ids_of(raw[1:]).locate(form(raw), "item").tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize(
+    "known", [[-(2**63), -1, 5, 2**63 - 1], [0, 2**63, 2**64 - 1], [-2, -1, 0], [2**63 - 1, 2**63]]
+)
+def test_integers_are_found_over_their_whole_range(known):
+    ids = ids_of(known)
+    for one in (-(2**63), -2, -1, 0, 1, 5, 2**63 - 1, 2**63, 2**64 - 1):
+        expected = known.index(one) if one in known else -1
+        assert [*ids.locate(one, "user"), *ids.locate([one, one], "user")] == [expected] * 3
+    assert ids.locate([2**70], "user").tolist() == [-1]
 
 
 def test_a_single_id_is_a_list_of_one():

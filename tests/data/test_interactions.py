@@ -37,6 +37,7 @@ def test_repeated_pairs_are_merged_by_the_rule(rule, ratings):
 def test_ratings_keep_the_latest_and_counts_add_up():
     assert one_pair([4, 5]) == [5]
     assert one_pair([4, 5], time=[2, 1]) == [4]
+    assert one_pair([4, 5], time=[2.5, 1.5]) == one_pair([4, 5], time=np.float32([2, 1])) == [4]
     assert one_pair([3, 4, 5], time=[None, 1, None]) == [4]
     assert one_pair([4, 5], "sum") == [9]
 
@@ -101,6 +102,37 @@ def test_a_split_by_user_takes_a_share_of_each_and_leaves_one():
     train, test = fastmf.read(np.c_[users, np.arange(len(users))]).split(0.8, "user")
     assert np.abs(np.bincount(test.user_codes) - 0.8 * counts).max() < 1
     assert np.bincount(train.user_codes).min() == 1
+
+
+def test_a_split_by_user_favours_none_of_a_users_rows():
+    test = fastmf.read(np.c_[np.arange(20_000) // 5, np.arange(20_000) % 5]).split(0.4, "user")[1]
+    np.testing.assert_allclose(np.bincount(test.item_codes) / 4000, 0.4, atol=0.03)
+
+
+@pytest.mark.parametrize("by", ["random", "user", "time"])
+def test_a_split_keeps_each_rows_cells_together(by, ratings, entries):
+    data = fastmf.read(ratings | {"rating": ratings["rating"] / 3, "time": ratings["time"] * 10**12})
+    train, test = data.split(0.3, by)
+    assert sorted(entries(train) + entries(test)) == sorted(entries(data))
+    assert [len(part) for part in data.take([]).split(0.3, by)] == [0, 0]
+
+
+@pytest.mark.parametrize("default", ["last", "sum"])
+@pytest.mark.parametrize("lowest", [0, 1, 1e9])
+def test_ordered_entries_give_the_matrix_that_shuffled_ones_do(lowest, default, assert_same_rows):
+    rng, n = np.random.default_rng(0), 150_000
+    users, items = np.divmod(np.sort(rng.choice(10**6, n, replace=False)) ** 2 // 10**4 + np.arange(n), 3000)
+    columns = {
+        "user": users,
+        "item": items,
+        "rating": lowest + rng.integers(5, size=n),
+        "weight": rng.random(n),
+    }
+    data = fastmf.read(columns)
+    data = data.take((data.user_codes % 7 > 1) & (data.user_codes < data.shape[0] - 3))  # Leaves empty rows.
+    ordered, shuffled = (d.to_matrix(default, 2) for d in (data, data.take(rng.permutation(len(data)))))
+    assert ordered.origin == shuffled.origin
+    assert_same_rows(ordered.by_user, shuffled.by_user)
 
 
 def test_a_split_by_time_holds_out_the_latest():

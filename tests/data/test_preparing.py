@@ -11,9 +11,11 @@ SMALL = {"user": [1, 2], "item": [1, 1], "rating": [3, 4]}
 
 
 @pytest.mark.parametrize("implicit", [False, True])
-@pytest.mark.parametrize("rule", [None, "first", "mean"])
+@pytest.mark.parametrize(
+    ("rule", "memory"), [(None, "1.4MB"), ("first", "1367 KiB"), ("mean", 1.4e6), (None, None)]
+)
 def test_a_store_holds_the_matrix_that_reading_gives(
-    rule, implicit, ratings, tmp_path, small_pieces, assert_same_rows
+    rule, memory, implicit, ratings, tmp_path, small_pieces, assert_same_rows
 ):
     ratings["item"] = [f"i{item}" for item in ratings["item"]]
     ratings["rating"][-5000:] *= 1.1
@@ -21,7 +23,7 @@ def test_a_store_holds_the_matrix_that_reading_gives(
     files = [tmp_path / "a.csv", tmp_path / "b.parquet"]
     write_table(pa.table(ratings)[:9000], files[0])
     write_table(pa.table(ratings)[9000:], files[1])
-    fastmf.prepare(files, tmp_path / "store", duplicates=rule, implicit=implicit, memory="1.4MB")
+    fastmf.prepare(files, tmp_path / "store", duplicates=rule, implicit=implicit, memory=memory)
     default = "sum" if implicit else "last"
     stored = fastmf.read(tmp_path / "store").to_matrix(default, 2)
     expected = fastmf.read(files, duplicates=rule).to_matrix(default, 2)

@@ -78,6 +78,30 @@ def test_a_bad_cell_names_its_row(change, message):
         fastmf.read(pd.DataFrame(COLUMNS | change))
 
 
+@pytest.mark.parametrize("labels", [["b", "unused", "", "a"], [5, 6, 7, 2]])
+def test_categories_that_no_row_has_are_no_ids(labels, entries, small_pieces, tmp_path):
+    users = pd.Categorical.from_codes([0] * 1500 + [3, 0] * 500, labels)
+    frame = pd.DataFrame({"user": users, "item": range(2500), "rating": pd.array([None, *[1] * 2499])})
+    frame.to_parquet(tmp_path / "r.parquet")
+    for source in (frame, tmp_path / "r.parquet"):
+        data = fastmf.read(source)
+        assert entries(data) == list(zip(users, range(2500), [1] * 2500, strict=True))[1:]
+        assert data.shape[0] == 2
+        assert read_pairs(source)[0].to_pylist() == list(users)
+
+
+@pytest.mark.parametrize("gap", ["", None])
+def test_an_empty_category_names_its_row(gap):
+    with pytest.raises(ValueError, match="row 3: the user id is empty"):
+        fastmf.read(pd.DataFrame({"user": pd.Categorical(["a", "a", "b", gap, "a"]), "item": range(5)}))
+
+
+def test_too_many_rows_are_refused_before_any_is_read():
+    column = np.broadcast_to(np.nan, 2**32)
+    with pytest.raises(ValueError, match="need a store"):
+        fastmf.read({"user": column, "item": column})
+
+
 def test_ids_of_two_types_are_refused_however_far_apart(small_pieces):
     with pytest.raises(TypeError, match="all integers or all text"):
         fastmf.read({"user": [7] * 1000 + ["7"], "item": range(1001)})

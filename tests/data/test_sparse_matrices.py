@@ -3,6 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import fastmf
+from fastmf.data.reading import as_interactions
 
 DENSE = np.array([[0, 2, 0, 0], [0, 0, 0, 0], [3, 0, 1, 0]])
 
@@ -21,6 +22,21 @@ def test_unsorted_read_only_int64_indices_are_accepted_and_left_alone():
         array.flags.writeable = False
     rows = fastmf.read(matrix).to_matrix("last", 1).by_user
     assert (rows.indices.tolist(), rows.values.tolist()) == ([0, 2], [0, 5])
+
+
+@pytest.mark.parametrize("shift", [0, 1e9])
+@pytest.mark.parametrize("form", ["csr", "csc"])
+def test_a_borrowed_matrix_gives_the_same_rows_in_memory_of_their_own(form, shift, assert_same_rows):
+    matrix = sp.coo_array(DENSE, dtype=np.float64 if shift else np.float32).asformat(form)
+    matrix.data += shift
+    got, expected = (
+        data.to_matrix("last", 1) for data in (as_interactions(matrix, borrow=True), fastmf.read(matrix))
+    )
+    assert_same_rows(got.by_user, expected.by_user)
+    assert_same_rows(got.by_item or got.by_user.transposed(1), expected.by_user.transposed(1))
+    assert not any(
+        np.shares_memory(a, b) for a in got.by_user.entry_arrays for b in (matrix.data, matrix.indices)
+    )
 
 
 def test_a_pair_twice_in_a_coo_matrix_is_not_added_up():

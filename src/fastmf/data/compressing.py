@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels import sparse
+from fastmf._kernels import merging, sparse
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.matrix import Rows, offsets_of, planned
 
-DUPLICATES = (*sparse.RULES, "error")
+DUPLICATES = (*merging.RULES, "error")
 
 
 def choose_origin(low: float, high: float, rule: str) -> float:
@@ -22,7 +22,7 @@ def choose_origin(low: float, high: float, rule: str) -> float:
 
 def pairs_ascend(rows: NDArray[np.int32], columns: NDArray[np.int32], n_threads: int | None = None) -> bool:
     """Whether the entries are sorted by row and column with no pair twice, as exports often are."""
-    return sparse.pairs_ascend(rows, columns, useful_threads(ENTRY_WORK * len(rows), n_threads))
+    return merging.pairs_ascend(rows, columns, useful_threads(ENTRY_WORK * len(rows), n_threads))
 
 
 def compressed(
@@ -37,7 +37,7 @@ def compressed(
     """A copy of entries whose pairs ascend."""
     n = len(rows)
     new = np.full(shape[0] + 1, n, np.int64), np.empty(n, np.int32), np.empty(n, np.float32)
-    sparse.compress(rows, columns, values, origin, *new, useful_threads(ENTRY_WORK * n, n_threads))
+    merging.compress(rows, columns, values, origin, *new, useful_threads(ENTRY_WORK * n, n_threads))
     return Rows(*new, None if weights is None else weights.copy(), shape[1])
 
 
@@ -57,7 +57,7 @@ class Grouped:
         offsets, cursors = planned(rows, shape[0], n_threads)
         indices, positions = np.empty(len(rows), np.int32), np.empty(len(rows), np.uint32)
         sparse.group(rows, columns, cursors, indices, positions)
-        sparse.sort_rows(
+        merging.sort_rows(
             offsets, indices, positions, shape[1], useful_threads(ENTRY_WORK * len(rows), n_threads)
         )
         return cls(offsets, indices, positions, shape[1])
@@ -83,10 +83,10 @@ class Grouped:
         """One entry per pair. The result takes over this object's memory."""
         new_weights = None if weights is None else np.empty(len(weights), np.float32)
         counts = np.empty(len(self.offsets) - 1, np.int64)
-        sparse.merge(
+        merging.merge(
             self.offsets, self.indices, self.positions,
             values, weights, np.empty(0, np.int64) if times is None else times,
-            0 if rule == "error" else sparse.RULES.index(rule), origin, drop_zeros,
+            0 if rule == "error" else merging.RULES.index(rule), origin, drop_zeros,
             new_weights, counts, useful_threads(ENTRY_WORK * len(values), n_threads),
         )  # fmt: skip
         offsets = offsets_of(counts)

@@ -44,12 +44,11 @@ def checked(numbers: NDArray[Any], role: str) -> NDArray[Any]:
 
 def narrowed(numbers: NDArray[Any], role: str) -> NDArray[Any]:
     """In 32 bits if that is exact; weights always."""
-    whole = role == "time" and numbers.dtype.kind in "biu"
-    with np.errstate(over="ignore"):
-        small = numbers.astype(np.int32 if whole else np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        small = numbers.astype(np.int32 if role == "time" else np.float32)
     if role == "weight" or np.array_equal(small, numbers):
         return small
-    return numbers.astype(np.int64 if whole else np.float64)
+    return numbers.astype(np.int64 if role == "time" and numbers.dtype.kind in "iu" else np.float64)
 
 
 def ids_of(cells: Any, role: str, kind: str | None, from_text: bool) -> IdArray:

@@ -1,7 +1,6 @@
 """Opening a file of any form as a table or a sparse matrix."""
 
 import io
-import math
 import os
 import re
 import stat
@@ -108,7 +107,8 @@ def _repetitive_text(metadata: Any) -> list[str]:
         column.path_in_schema
         for column in map(metadata.row_group(0).column, range(metadata.num_columns))
         if column.physical_type == "BYTE_ARRAY"
-        and column.data_page_offset - (column.dictionary_page_offset or -math.inf) < 1 << 21
+        and column.has_dictionary_page
+        and column.data_page_offset - column.dictionary_page_offset < 1 << 21
         and column.total_uncompressed_size < 4 * column.num_values
     ]
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels.ids import parse_integers, sorting_keys
+from fastmf._kernels.ids import parse_integers
+from fastmf._kernels.sorted_ids import sorting_keys
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 
 if TYPE_CHECKING:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels.ids import Numbering, Search, find_in_range, text_ascends
+from fastmf._kernels.ids import Numbering
+from fastmf._kernels.sorted_ids import Search, find_in_range, text_ascends
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text, to_arrow
 from fastmf.data.id_arrays import (

@@ -15,7 +15,7 @@ from fastmf.data.cells import tidied
 from fastmf.data.layout import DELIMITERS, UNIT_SEPARATOR, HeaderTest, find_layout, records, single_delimited
 from fastmf.data.sources import Chunk, Source
 
-BLOCK_BYTES = 1 << 20
+BLOCK_BYTES = 1 << 21
 HEAD_BYTES = 1 << 16
 LONGEST_LINE = 1 << 26
 
