@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Arrays = dict[str, NDArray[Any]]
+
 
 class RowError(ValueError):
     """A fault in one row of an array. Whoever knows where the array came from says where that is."""
@@ -32,6 +34,9 @@ class Text:
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
+
+    def __getitem__(self, row: "int | np.integer") -> str:
+        return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode()
 
     def take(self, positions: NDArray[np.integer]) -> "pa.Array":
         return to_arrow(self).take(to_arrow(positions))
@@ -105,14 +110,20 @@ def nulls(array: "pa.Array") -> NDArray[np.bool_]:
     return to_numpy(array.is_null()) if array.null_count else np.zeros(len(array), bool)
 
 
+def contiguous(array: Any) -> Any:
+    """Joins the chunks of a chunked Arrow array."""
+    if not hasattr(array, "num_chunks"):
+        return array
+    if array.num_chunks > 1 and is_text(array):
+        array = array.cast("large_string")
+    return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+
+
 def plain(array: "pa.Array | pa.ChunkedArray") -> "pa.Array":
     """One contiguous array, with categories spelled out and text in one type."""
     import pyarrow as pa
 
-    if isinstance(array, pa.ChunkedArray):
-        if array.num_chunks > 1 and is_text(array):
-            array = array.cast(pa.large_string())
-        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    array = contiguous(array)
     if pa.types.is_dictionary(array.type):
         array = plain(array.dictionary).take(array.indices)
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array

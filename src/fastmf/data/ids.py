@@ -1,31 +1,35 @@
 """The map between raw ids and the codes 0, 1, 2, ... that index factors."""
 
-from bisect import bisect_left
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels.ids import Numbering, renumber, text_ascends
-from fastmf._system.threads import thread_count
-from fastmf.data.arrays import Text, to_arrow, to_numpy
-from fastmf.data.id_arrays import IdArray, as_text, kernel_form, kind_of, normalized
+from fastmf._kernels.ids import Numbering
+from fastmf._kernels.sorted_ids import Search, find_in_range, text_ascends
+from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.arrays import Text, to_arrow
+from fastmf.data.id_arrays import (
+    IdArray,
+    ascending_order,
+    joined,
+    kernel_form,
+    kind_of,
+    normalized,
+    taken,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 MAX_IDS = 2**31 - 1
+SCALARS = {"integer": (int, np.int64, np.int32), "text": (str,)}
 
 
 def id_array(ids: Any, role: str) -> "pa.Array":
     """What a user passed as ids, as an Arrow array of int64, uint64 or text. One id is a list of one."""
     return to_arrow(ids.sorted if isinstance(ids, Ids) else normalized(ids, role))
-
-
-def threads_for(n_entries: int, n_threads: int | None = None) -> int:
-    """Waking threads costs more than a small job."""
-    return 1 if n_entries < 200_000 else thread_count(n_threads)
 
 
 class Ids:
@@ -76,9 +80,7 @@ class Ids:
 
     def subset(self, codes: NDArray[np.integer]) -> "Ids":
         """The ids with these ascending codes."""
-        if isinstance(self.sorted, Text):
-            return Ids(Text.from_arrow(self.take(codes)))
-        return Ids(normalized(self.sorted[codes], ""))
+        return Ids(taken(self.sorted, codes))
 
     def union(self, other: "Ids") -> "Ids":
         fresh = other.subset(np.flatnonzero(self.locate(other, "new") < 0))
@@ -87,18 +89,18 @@ class Ids:
         old, new = self.sorted, fresh.sorted
         if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
             return Ids(np.insert(old, np.searchsorted(old, new), new))  # far quicker than hashing and sorting
-        encoder = Encoder()
-        encoder.add(old)
-        encoder.add(new)
-        both = encoder.finish()[0]
-        if both.kind != self.kind:
+        both = normalized(joined([old, new]), "")
+        if kind_of(both) != self.kind:
             raise ValueError("the ids do not fit in 64 bits together: give them as text")
-        return both
+        return Ids(taken(both, ascending_order(both)))
 
     def locate(self, ids: Any, role: str) -> NDArray[np.int32]:
         """The code of each of `ids`, or -1 where it is unknown. `role` is "user" or "item", for messages."""
-        if type(ids) is list and len(ids) == 1 and type(ids[0]) is (str if self.kind == "text" else int):
-            return np.array([self._search(ids[0])], np.int32)
+        one = ids[0] if type(ids) is list and len(ids) == 1 else ids
+        if type(one) in SCALARS[self.kind]:
+            codes = np.empty(1, np.int32)
+            codes[0] = self._search(one)
+            return codes
         if ids is self:
             return np.arange(len(self), dtype=np.int32)
         asked = ids.sorted if isinstance(ids, Ids) else normalized(ids, role)
@@ -110,27 +112,30 @@ class Ids:
                 f"the {role} ids given are {kind_of(asked)} (such as {example!r}), "
                 f"but the known ones are {self.kind} (such as {own!r})"
             )
-        if 200 * len(asked) < len(self) and "_numbering" not in vars(self):
-            few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
-            return np.array([self._search(one) for one in few], np.int32)
         codes = np.empty(len(asked), np.int32)
-        self._numbering.find(*kernel_form(asked), codes, threads_for(len(asked)))
+        if self._first_of_range is not None:
+            find_in_range(kernel_form(asked)[0], self._first_of_range, len(self), codes)
+        elif 50 * len(asked) < len(self) and "_numbering" not in vars(self):
+            codes[:] = list(
+                map(self._search, to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist())
+            )
+        else:
+            self._numbering.find(*kernel_form(asked), codes, useful_threads(ENTRY_WORK * len(asked)))
         if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
             codes[asked.view(np.int64) < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
         return codes
 
-    def _search(self, one: Any) -> int:
-        if isinstance(self.sorted, Text):
-            offsets, data, wanted = self.sorted.offsets.data, self.sorted.data.data, one.encode()
+    @cached_property
+    def _first_of_range(self) -> int | None:
+        """The first id, if they are consecutive integers, as a matrix's are."""
+        ids = self.sorted
+        if isinstance(ids, Text) or int(ids[-1]) - int(ids[0]) >= len(ids):
+            return None
+        return int(ids.view(np.int64)[0])
 
-            def text(code: int) -> bytes:
-                return data[offsets[code] : offsets[code + 1]].tobytes()
-
-            code = bisect_left(range(len(self)), wanted, key=text)
-            return code if code < len(self) and text(code) == wanted else -1
-        integers = self.sorted.data
-        code = bisect_left(integers, one)
-        return code if code < len(integers) and integers[code] == one else -1
+    @cached_property
+    def _search(self) -> Search:
+        return Search(*kernel_form(self.sorted), self.kind != "text" and self.to_numpy().dtype == np.uint64)
 
     @cached_property
     def _numbering(self) -> Numbering:
@@ -165,56 +170,3 @@ class Ids:
         if not ascends or len(ids) > MAX_IDS:
             raise ValueError("the ids are not distinct and in order")
         return cls(ids)
-
-
-class Encoder:
-    """Numbers ids piece by piece. Integers become text once they meet an id that is no 64-bit integer."""
-
-    def __init__(self) -> None:
-        self._numbering = Numbering()
-        self._dtype: np.dtype[Any] | None = np.dtype(np.int64)  # None for text.
-
-    def _distinct(self) -> IdArray:
-        ids, data = self._numbering.distinct()
-        return Text(ids, data) if self._dtype is None else ids[:-1].view(self._dtype)
-
-    @property
-    def peak_bytes(self) -> int:
-        """A bound on the memory that the ids so far take while the table grows or they are sorted."""
-        ids, data = self._numbering.distinct()
-        return 128 * len(ids) + 2 * len(data)
-
-    def add(self, ids: IdArray) -> NDArray[np.int32]:
-        """Provisional codes, in the order of first appearance."""
-        codes = np.empty(len(ids), np.int32)
-        if len(ids) == 0:
-            return codes
-        if self._dtype is not None and (isinstance(ids, Text) or ids.dtype != self._dtype):
-            known: Any = self._distinct()
-            if isinstance(ids, Text) or min(ids.min(), known.min(initial=0)) < 0:
-                self._numbering, self._dtype = Numbering(), None
-                self.add(known)
-            else:
-                self._dtype = np.dtype(np.uint64)
-        self._numbering.add(*kernel_form(as_text(ids) if self._dtype is None else ids), codes)
-        return codes
-
-    def finish(self) -> tuple[Ids, NDArray[np.int32]]:
-        """The ids, and the final code for each provisional one."""
-        distinct = self._distinct()
-        if isinstance(distinct, Text):
-            import pyarrow.compute as pc
-
-            order = to_numpy(pc.array_sort_indices(to_arrow(distinct))).view(np.int64)
-        else:
-            order = np.argsort(distinct)
-        final = np.empty(len(order), np.int32)
-        final[order] = np.arange(len(order), dtype=np.int32)
-        return Ids(distinct).subset(order), final
-
-    def finish_codes(self, codes: NDArray[np.int32]) -> Ids:
-        """The ids, having made these provisional codes final in place."""
-        ids, final = self.finish()
-        if (final[1:] < final[:-1]).any():
-            renumber(codes, final, threads_for(len(codes)))
-        return ids
