@@ -18,7 +18,7 @@ def brute_force(queries, vectors, biases, allowed, excluded, n):
     return found
 
 
-@pytest.mark.parametrize("n", [1, 10, 300, 5000])
+@pytest.mark.parametrize("n", [1, 10, 24, 25, 300, 5000])
 @pytest.mark.parametrize(("rank", "n_queries"), [(1, 3), (7, 1), (32, 75), (50, 9), (130, 67)])
 def test_results_are_those_of_brute_force_ties_included(rank, n_queries, n):
     rng = np.random.default_rng(rank)

@@ -109,9 +109,9 @@ PRIMITIVE vec vfold(const vec *a) {
 #endif
 
 #ifdef _MSC_VER
-PRIMITIVE int lowest_bit(unsigned mask) { unsigned long bit; _BitScanForward(&bit, mask); return (int)bit; }
+PRIMITIVE int lowest_bit(unsigned long long mask) { unsigned long bit; _BitScanForward64(&bit, mask); return (int)bit; }
 #else
-#define lowest_bit __builtin_ctz
+#define lowest_bit __builtin_ctzll
 #endif
 
 enum { TILE_VECS = 3, TILE_SIZE = TILE_ROWS * TILE_VECS };

@@ -9,6 +9,7 @@
 cdef enum:
     PANEL = TILE_VECS * LANES
     BLOCK = 64  # queries that share a pass over the panels; one bit each in the `excluded` words
+    SHORT_LIST = 24
 
 PANEL_WIDTH = PANEL
 QUERY_BLOCK = BLOCK
@@ -71,20 +72,39 @@ cdef void select(uint64_t* keys, Py_ssize_t count, Py_ssize_t wanted) noexcept n
             low = split + 1
 
 
-cdef void admit(const Search* s, Block* b, Py_ssize_t slot, const float* scores, const int32_t* labels,
-                unsigned lanes) noexcept nogil:
-    cdef int lane, owner = b.owners[slot]
+cdef inline void keep(const Search* s, Block* b, Py_ssize_t slot, uint64_t key) noexcept nogil:
+    """A short list stays sorted, so its threshold is always tight. A long one is cut whenever it doubles."""
+    cdef int owner = b.owners[slot]
     cdef uint64_t* keys = b.keys + owner * 2 * s.n
+    cdef Py_ssize_t j, found = b.found[owner]
+    if s.n <= SHORT_LIST:
+        for j in range(found):
+            keys[j], key = min(keys[j], key), max(keys[j], key)
+        keys[found], b.found[owner] = key, min(found + 1, s.n)
+        if found + 1 < s.n:
+            return
+    else:
+        keys[found], b.found[owner] = key, found + 1
+        if found + 1 < 2 * s.n:
+            return
+        select(keys, 2 * s.n, s.n - 1)
+        b.found[owner] = s.n
+    b.queries[(slot + 1) * b.stride - 1] = key_score(keys[s.n - 1])
+
+
+cdef void admit(const Search* s, Block* b, Py_ssize_t slot, const float* scores,
+                const int32_t* labels) noexcept nogil:
+    """Keep those of a panel's scores that reach the query's threshold."""
+    cdef const float* threshold = b.queries + (slot + 1) * b.stride - 1
+    cdef uint64_t lanes = 0
+    cdef int lane
+    for lane from 0 <= lane < PANEL by LANES:
+        lanes |= <uint64_t>vreaches(vload(scores + lane), vsplat(threshold[0])) << lane
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        if labels[lane] >= 0 and not b.excluded[labels[lane]] >> owner & 1:
-            keys[b.found[owner]] = as_key(scores[lane], labels[lane])
-            b.found[owner] += 1
-            if b.found[owner] == 2 * s.n:
-                select(keys, 2 * s.n, s.n - 1)
-                b.found[owner] = s.n
-                b.queries[(slot + 1) * b.stride - 1] = key_score(keys[s.n - 1])
+        if labels[lane] >= 0 and not b.excluded[labels[lane]] >> b.owners[slot] & 1:
+            keep(s, b, slot, as_key(scores[lane], labels[lane]))
 
 
 cdef inline void search_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssize_t panel,
@@ -95,7 +115,7 @@ cdef inline void search_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssiz
     cdef vec tile[TILE_SIZE]
     cdef float scores[TILE_SIZE * LANES]
     cdef vec best, length
-    cdef unsigned lanes
+    cdef unsigned hopeful = 0  # one bit per row
     cdef int i, c
     for i in range(rows):
         for c in range(TILE_VECS):
@@ -103,23 +123,29 @@ cdef inline void search_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssiz
     for stage in range(s.n_stages):
         tile_product(tile, rows, TILE_VECS, queries + s.cuts[stage], stride, 1,
                      data + (1 + s.cuts[stage]) * PANEL, PANEL, s.cuts[stage + 1] - s.cuts[stage])
-        lanes, rest = 0, s.rank + min(stage + 1, s.n_stages - 1)
+        if stage + 1 == s.n_stages:
+            break
+        rest = s.rank + stage + 1
         for i in range(rows):
-            best, length = vsplat(-INFINITY), vsplat(queries[i * stride + rest] * (stage + 1 < s.n_stages))
+            best, length = vsplat(-INFINITY), vsplat(queries[i * stride + rest])
             for c in range(TILE_VECS):
                 best = vmax(best, vfma(length, vload(data + (1 + rest) * PANEL + c * LANES),
                                        tile[i * TILE_VECS + c]))
-            lanes |= vreaches(best, vsplat(lowered(queries[(i + 1) * stride - 1])))
-        if not lanes:
+            if vreaches(best, vsplat(lowered(queries[(i + 1) * stride - 1]))):
+                break
+        else:
             return
     for i in range(rows):
-        for c in range(TILE_VECS):
-            vstore(&scores[i * PANEL + c * LANES], tile[i * TILE_VECS + c])
-    for i in range(rows):
-        for c from 0 <= c < PANEL by LANES:
-            lanes = vreaches(vload(&scores[i * PANEL + c]), vsplat(queries[(i + 1) * stride - 1]))
-            if lanes:
-                admit(s, b, slot + i, &scores[i * PANEL + c], s.labels + panel * PANEL + c, lanes)
+        best = vmax(vmax(tile[i * TILE_VECS], tile[i * TILE_VECS + 1]), tile[i * TILE_VECS + 2])
+        hopeful |= (vreaches(best, vsplat(queries[(i + 1) * stride - 1])) != 0) << i
+    if hopeful:
+        for i in range(rows):
+            for c in range(TILE_VECS):
+                vstore(&scores[i * PANEL + c * LANES], tile[i * TILE_VECS + c])
+    while hopeful:
+        i = lowest_bit(hopeful)
+        hopeful &= hopeful - 1
+        admit(s, b, slot + i, &scores[i * PANEL], s.labels + panel * PANEL)
 
 
 cdef inline float lowered(float threshold) noexcept nogil:

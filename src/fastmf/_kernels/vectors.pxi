@@ -24,7 +24,7 @@ cdef extern from "simd.h" nogil:
     float vsum(vec a)
     vec vfold(const vec* group)  # the sum of each of GROUP vecs, then zeros
     unsigned vreaches(vec a, vec b)  # one bit per lane where a >= b
-    int lowest_bit(unsigned mask)
+    int lowest_bit(uint64_t mask)
     void prefetch(const void* address)
     void tile_product(
         vec* tile, int rows, int vecs, const float* a, Py_ssize_t a_row, Py_ssize_t a_step,
