@@ -8,8 +8,8 @@ __version__ = "0.1.0"
 # Each name is imported on first use, so that the command starts without NumPy.
 _HOMES = {
     "ALS": "models.als",
-    "BayesianALS": "models.bayesian",
-    "ImplicitALS": "models.implicit",
+    "BayesianALS": "models.bayesian.model",
+    "ImplicitALS": "models.implicit.model",
     "Interactions": "data.interactions",
     "LinearRegression": "linear.regression",
     "LowRankImputer": "models.imputer",
@@ -35,8 +35,8 @@ if TYPE_CHECKING:
     from fastmf.linear.least_squares import lstsq as lstsq
     from fastmf.linear.regression import LinearRegression as LinearRegression
     from fastmf.models.als import ALS as ALS
-    from fastmf.models.bayesian import BayesianALS as BayesianALS
-    from fastmf.models.implicit import ImplicitALS as ImplicitALS
+    from fastmf.models.bayesian.model import BayesianALS as BayesianALS
+    from fastmf.models.implicit.model import ImplicitALS as ImplicitALS
     from fastmf.models.imputer import LowRankImputer as LowRankImputer
     from fastmf.models.loading import load as load
     from fastmf.models.sgd import SGD as SGD

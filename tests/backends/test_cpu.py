@@ -8,7 +8,7 @@ from fastmf.backends import cpu
 from fastmf.backends.dense import padded, zeros
 from fastmf.backends.equations import CHOLESKY, Embedding, Equations, add_neighbors, solve_rows, with_bias
 from fastmf.data.matrix import Rows
-from fastmf.models.checkpoint import digest
+from fastmf.models.training.checkpoint import digest
 
 
 def counts(n_users, n_items):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import fastmf
-from fastmf.models.checkpoint import digest, leaves
-from fastmf.models.training import Training
+from fastmf.models.fitted.tensor_file import read_tensors
+from fastmf.models.training.base import Training
+from fastmf.models.training.checkpoint import digest, leaves
 
 METHODS = ("ALS", "SGD", "BayesianALS", "ImplicitALS")
 
@@ -113,9 +114,7 @@ def test_all_that_an_epoch_changes_is_listed_as_state(method, monkeypatch):
 def test_a_resumed_run_keeps_the_seed_that_the_first_drew(tmp_path):
     with pytest.raises(Crash):
         fastmf.SGD(epochs=6, random_state=None).fit(ratings(), checkpoint=tmp_path, callback=crash_in(3))
-    seed = fastmf.models.model_file.read_tensors(next(tmp_path.iterdir()), "fastmf checkpoint")[0]["notes"][
-        "seed"
-    ]
+    seed = read_tensors(next(tmp_path.iterdir()), "fastmf checkpoint")[0]["notes"]["seed"]
     model = fastmf.SGD(epochs=6, random_state=None).fit(ratings(), checkpoint=tmp_path)
     assert_same(model, fastmf.SGD(epochs=6, random_state=seed).fit(ratings()))
 

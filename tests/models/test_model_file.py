@@ -8,7 +8,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import fastmf
-from fastmf.models import model_file
+from fastmf.models.fitted import tensor_file
 from tests.samples import planted
 
 DATA = planted(30, 20, 0.5)
@@ -34,7 +34,7 @@ def answers(model):
 
 @pytest.mark.parametrize("mapped_bytes", [0, 1 << 28])
 def test_saving_and_loading_change_nothing(method, tmp_path, monkeypatch, mapped_bytes):
-    monkeypatch.setattr(model_file, "MAPPED_BYTES", mapped_bytes)
+    monkeypatch.setattr(tensor_file, "MAPPED_BYTES", mapped_bytes)
     model = method(np.int64(5)).fit(DATA)
     model.save(tmp_path / "m")
     for loaded in (fastmf.load(tmp_path / "m"), pickle.loads(pickle.dumps(model))):
@@ -81,18 +81,18 @@ def test_a_newer_or_foreign_file_is_named_as_such(path):
 
 
 def test_no_shape_or_index_is_trusted_even_with_a_right_checksum(path):
-    description, tensors = model_file.read_tensors(path, "fastmf model")
+    description, tensors = tensor_file.read_tensors(path, "fastmf model")
     changes = [{name: tensor[:-1]} for name, tensor in tensors.items()]
     changes += [{name: tensor[:, :-1]} for name, tensor in tensors.items() if tensor.ndim == 2]
     changes += [{name: tensor * np.nan} for name, tensor in tensors.items() if tensor.dtype.kind == "f"]
     changes += [{"seen.items": tensors["seen.items"] + shift} for shift in (-1, 1)]
     changes += [{"seen.offsets": tensors["seen.offsets"][::-1]}]
     for change in changes:
-        model_file.write_tensors(path, "fastmf model", description, tensors | change)
+        tensor_file.write_tensors(path, "fastmf model", description, tensors | change)
         with pytest.raises(ValueError, match="damaged"):
             fastmf.load(path)
     for change in ({"method": "os.system"}, {"parameters": {"x": 1}}, {"mean": None}, {"learned": {}}):
-        model_file.write_tensors(path, "fastmf model", description | change, tensors)
+        tensor_file.write_tensors(path, "fastmf model", description | change, tensors)
         with pytest.raises(ValueError, match="damaged"):
             fastmf.load(path)
 
@@ -104,7 +104,7 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
         draft.write_bytes(b"half")
         raise OSError("No space left on device")
 
-    monkeypatch.setattr(model_file, "save_file", disk_full)
+    monkeypatch.setattr(tensor_file, "save_file", disk_full)
     with pytest.raises(OSError, match="No space"):
         fastmf.load(path).save(path)
     assert path.read_bytes() == before
@@ -113,10 +113,10 @@ def test_a_failed_save_leaves_the_earlier_file(path, monkeypatch):
 
 def test_every_learned_number_is_checked(method, tmp_path):
     method(3).fit(DATA).save(path := tmp_path / "m")
-    description, tensors = model_file.read_tensors(path, "fastmf model")
+    description, tensors = tensor_file.read_tensors(path, "fastmf model")
     for name in description["learned"]:
         for wrong in ("text", float("nan"), None):
             learned = description["learned"] | {name: wrong}
-            model_file.write_tensors(path, "fastmf model", description | {"learned": learned}, tensors)
+            tensor_file.write_tensors(path, "fastmf model", description | {"learned": learned}, tensors)
             with pytest.raises(ValueError, match="damaged"):
                 fastmf.load(path)

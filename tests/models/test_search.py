@@ -3,7 +3,7 @@ import pytest
 
 import fastmf
 from fastmf.backends.base import USERS
-from fastmf.models.search import follow_path, holding_out
+from fastmf.models.training.search import follow_path, holding_out
 from tests.samples import planted
 
 

@@ -9,8 +9,8 @@ import scipy.sparse as sp
 
 import fastmf
 from fastmf import BayesianALS, ImplicitALS
-from fastmf.models.implicit_training import SHARE
-from fastmf.models.model_file import read_tensors, write_tensors
+from fastmf.models.fitted.tensor_file import read_tensors, write_tensors
+from fastmf.models.implicit.training import SHARE
 
 SHARED = Path(__file__).resolve().parents[3] / "shared/data/movietweetings"
 N_USERS, N_ITEMS = 400, 300

@@ -9,7 +9,7 @@ from fastmf.data.interactions import Described
 from fastmf.data.reading import open_sources
 from fastmf.data.sources import Source
 from fastmf.data.store import is_store
-from fastmf.models.fitted import FittedModel
+from fastmf.models.fitted.model import FittedModel
 
 Options = dict[str, Any]  # arguments of `fastmf.read`, None where nothing was typed
 

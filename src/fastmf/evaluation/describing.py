@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from fastmf.data.interactions import Interactions
-from fastmf.models.fitted import FittedModel
+from fastmf.models.fitted.model import FittedModel
 from fastmf.scoring.metrics import RATING_METRICS
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf.data.reading import as_interactions
-from fastmf.models.fitted import FittedModel
+from fastmf.models.fitted.model import FittedModel
 from fastmf.scoring.baselines import biases_only, popularity
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.holdout import Holdout

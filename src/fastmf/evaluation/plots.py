@@ -16,7 +16,7 @@ import numpy as np
 from fastmf._system.checks import check_integer
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.evaluation.evaluate import RANKED_USERS, measure
-from fastmf.models.fitted import FittedModel
+from fastmf.models.fitted.model import FittedModel
 from fastmf.scoring.baselines import biases_only, popularity
 from fastmf.scoring.factors import ROLES
 

@@ -14,7 +14,7 @@ from fastmf.data.reading import as_interactions
 from fastmf.evaluation import plots
 from fastmf.evaluation.describing import comparison, how_to_read, model_facts, overlap_warning
 from fastmf.evaluation.evaluate import evaluate
-from fastmf.models.fitted import FittedModel
+from fastmf.models.fitted.model import FittedModel
 
 PAGE = """<!DOCTYPE html>
 <html lang="en">

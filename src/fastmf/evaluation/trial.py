@@ -10,7 +10,7 @@ from fastmf.data.interactions import Interactions
 from fastmf.evaluation.describing import chosen_parameters
 from fastmf.evaluation.evaluate import RANKED_USERS, evaluate, with_baselines
 from fastmf.models.model import Model
-from fastmf.models.search import MIN_ENTRIES, holding_out
+from fastmf.models.training.search import MIN_ENTRIES, holding_out
 
 LARGE = 1_000_000  # entries, from which on a second whole fit is worth saving
 SAMPLE = 5_000_000  # entries of a trial that cannot be continued

@@ -10,8 +10,9 @@ import numpy as np
 from fastmf.backends.base import ITEMS, Backend
 from fastmf.backends.equations import Embedding
 from fastmf.models.als import ALS
-from fastmf.models.implicit import ImplicitALS
-from fastmf.models.model import Job, Model
+from fastmf.models.implicit.model import ImplicitALS
+from fastmf.models.model import Model
+from fastmf.models.training.base import Job
 from fastmf.scoring.factors import Factors
 
 ENOUGH_EPOCHS = 10  # A fit that is stopped sooner still depends on where it began.

@@ -8,13 +8,12 @@ import numpy as np
 from fastmf._system.checks import check_choice
 from fastmf._system.progress import progress
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
-from fastmf.models.model import Job
+from fastmf.models.fitted.units import Units
 from fastmf.models.penalized import SOLVERS, row_solver, starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings
-from fastmf.models.rotation import balanced_basis
-from fastmf.models.search import MIN_ENTRIES, follow_path, holding_out
-from fastmf.models.training import Training, require_room
-from fastmf.models.units import Units
+from fastmf.models.training.base import Job, Training, require_room
+from fastmf.models.training.rotation import balanced_basis
+from fastmf.models.training.search import MIN_ENTRIES, follow_path, holding_out
 
 
 class Alternation(Training):

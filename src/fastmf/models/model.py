@@ -18,27 +18,17 @@ from fastmf.data.interactions import Interactions
 from fastmf.data.reading import as_interactions
 from fastmf.data.spark_frames import SparkEntries, is_spark
 from fastmf.data.store import Store, is_store
-from fastmf.models.checkpoint import Checkpoint
-from fastmf.models.extending import Extension
-from fastmf.models.foldable import FoldableModel
-from fastmf.models.loop import Loop, Record
-from fastmf.models.model_file import checked
-from fastmf.models.side_features import SideFeatures, check_features, features_for_fit
-from fastmf.models.training import Fitted, Training
+from fastmf.models.fitted.extending import Extension
+from fastmf.models.fitted.foldable import FoldableModel
+from fastmf.models.fitted.side_features import check_features, features_for_fit
+from fastmf.models.fitted.tensor_file import checked
+from fastmf.models.training.base import Job, Training
+from fastmf.models.training.checkpoint import Checkpoint
+from fastmf.models.training.loop import Loop, Record
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
 
 MAX_RANK = 2048
-
-
-@dataclass(frozen=True, eq=False)
-class Job:
-    """What a method needs to begin."""
-
-    backend: Backend
-    seed: int
-    init: Fitted | None
-    features: tuple[SideFeatures | None, ...] = (None, None)
 
 
 @dataclass(eq=False, repr=False)

@@ -8,11 +8,11 @@ from fastmf._system.checks import check_choice
 from fastmf.backends.base import Backend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
-from fastmf.models.baseline import BIAS_ENTRIES
+from fastmf.models.fitted.row_system import NewRows, RowSystem
+from fastmf.models.fitted.units import Units
 from fastmf.models.penalized import Penalized, given, row_solver
-from fastmf.models.row_system import NewRows, RowSystem
-from fastmf.models.training import Training
-from fastmf.models.units import Units
+from fastmf.models.training.base import Training
+from fastmf.models.training.baseline import BIAS_ENTRIES
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,9 @@ from fastmf.backends.dense import zeros
 from fastmf.backends.grid import Grid
 from fastmf.data.spark_frames import is_spark
 from fastmf.models.als import search_regularization
-from fastmf.models.model import Job
 from fastmf.models.penalized import starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings
-from fastmf.models.training import Training, require_room
+from fastmf.models.training.base import Job, Training, require_room
 
 BIAS, ENERGY, BIAS_SHRINK = range(3)  # columns of a row's state in the kernel
 SLOWING = 0.02  # A row's step has halved once it has met squared errors of 3 / SLOWING.

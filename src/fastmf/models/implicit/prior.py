@@ -5,8 +5,8 @@ import numpy as np
 from fastmf.backends.base import Backend
 from fastmf.backends.dense import Doubles, zeros
 from fastmf.backends.equations import Embedding
-from fastmf.models.regression import FeatureRegression
-from fastmf.models.side_features import SideFeatures
+from fastmf.models.fitted.side_features import SideFeatures
+from fastmf.models.training.regression import FeatureRegression
 
 
 class PriorMean:

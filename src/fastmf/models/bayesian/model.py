@@ -1,36 +1,33 @@
 """The rating model that learns its own regularization, noise and rank."""
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Any, Literal, overload
 
 import numpy as np
 
 from fastmf._system.checks import check_number
 from fastmf.backends.base import ITEMS, SIDES
-from fastmf.backends.dense import Doubles, padded, padded_width, slices
-from fastmf.backends.equations import add_neighbors
+from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.top import Codes
 from fastmf.data.feature_encoding import FeatureEncoder
-from fastmf.models.caution import choose_caution
-from fastmf.models.model import Job, Model
-from fastmf.models.model_file import checked
-from fastmf.models.posterior import N_LEVELS, Posterior, noise_per_coordinate, recenter
-from fastmf.models.row_system import NewRows, RowSystem
-from fastmf.models.side_features import cold_slopes, stored_encoder
-from fastmf.models.taste_for_new import (
+from fastmf.models.bayesian.caution import choose_caution
+from fastmf.models.bayesian.new_rows import row_system
+from fastmf.models.bayesian.posterior import N_LEVELS
+from fastmf.models.bayesian.stored import StoredBelief
+from fastmf.models.bayesian.taste_for_new import (
     POOLING,
     TasteRanker,
     has_taste,
-    last_coordinates,
-    narrowed,
     without_taste,
 )
-from fastmf.models.training import Training, require_room
-from fastmf.models.units import Units
-from fastmf.models.variational import Variational
-from fastmf.models.who_rated_what import GROUPS, WIDTH, features_of
-from fastmf.scoring.factors import ROLES, Factors
+from fastmf.models.bayesian.training import Variational
+from fastmf.models.bayesian.who_rated_what import WIDTH
+from fastmf.models.fitted.row_system import NewRows, RowSystem
+from fastmf.models.fitted.side_features import cold_slopes, stored_encoder
+from fastmf.models.fitted.tensor_file import checked
+from fastmf.models.model import Model
+from fastmf.models.training.base import Job, Training, require_room
+from fastmf.scoring.factors import Factors
 from fastmf.scoring.ranking import Ranker
 
 
@@ -75,12 +72,6 @@ class BayesianALS(Model):
             self._rankers = {self.n_threads: TasteRanker(self._fitted, self._threads)}
         return super()._ranker
 
-    def _about(self, side: int, name: str) -> Any:
-        return self._fitted.learned[f"{ROLES[side]}.{name}"]
-
-    def _posterior(self, side: int) -> Posterior:
-        return Posterior(*(self._about(side, name) for name in ("levels", "prior_variances", "variances")))
-
     def _check_learned(self) -> None:
         super()._check_learned()
         if has_taste(self._fitted) and not (
@@ -91,44 +82,15 @@ class BayesianALS(Model):
             "unit", "noise", "caution", "user.typical_count", "item.typical_count", positive=True
         )
         self._check_numbers("tried", "tried_entries", POOLING)
-        learned, size = self._fitted.learned, self._trained.rank + 1
-        check_number("training_mean", abs(learned["training_mean"]))
+        check_number("training_mean", abs(self._fitted.learned["training_mean"]))
         for side, own in enumerate(self._factors.sides):
             encoder = stored_encoder(self._fitted, side) or FeatureEncoder([])
-            width = padded_width(WIDTH + encoder.width)
-            for name, shape in {
-                "levels": [N_LEVELS],
-                "prior_variances": [size],
-                "variances": [N_LEVELS, size],
-                "slopes": [width, size],
-                "cold_slopes": [1, size],
-                "basis_slopes": [width, WIDTH],
-                "ridges": [len(GROUPS) + len(encoder.groups), size],
-            }.items():
-                checked(learned, f"{ROLES[side]}.{name}", np.float64, *shape)
+            StoredBelief.of(self._fitted, side).check(self._trained.rank, encoder)
             checked(own.extras, "basis", np.float32, None, WIDTH)
             checked(own.extras, "totals", np.float32, None, 1)
 
     def _row_system(self, new: NewRows) -> RowSystem:
-        side, rows, learned = new.side, new.rows, self._fitted.learned
-        units = Units(learned["training_mean"], learned["scale"])
-        own, other = self._posterior(side), self._posterior(1 - side)
-        centers = self._about(side, "cold_slopes")[0], self._about(1 - side, "cold_slopes")[0]
-        last = partial(last_coordinates, self._fitted, new) if has_taste(self._fitted) else None
-        fixed = units.entering(narrowed(new.other) if last else new.other, new.neighbors, biased=True)
-        recenter(fixed, *centers[::-1], undo=True)
-
-        extras = {name: array[new.neighbors] for name, array in new.other.extras.items()}
-        sums = add_neighbors(rows, padded(extras["basis"]), False, new.n_threads)
-        features = features_of(sums, rows.counts, self._about(side, "typical_count"))
-        if "features" in new.own.extras:
-            features = padded(np.concatenate([features, new.features], axis=1))
-        levels = add_neighbors(rows, other.blend(extras["totals"][:, 0]), True, new.n_threads)
-        noise = noise_per_coordinate(learned["noise"], learned["caution"], len(own.prior_variances) - 1)
-        equations = own.equations(other, noise, levels, features, self._about(side, "slopes"))
-        basis = features @ self._about(side, "basis_slopes")
-        kept = {"totals": levels.sum(axis=1, keepdims=True), "basis": basis}
-        return RowSystem(replace(equations, **units.reading(new.origin)), fixed, units, kept, centers, last)
+        return row_system(self._fitted, new)
 
     @overload
     def predict(
@@ -157,7 +119,8 @@ class BayesianALS(Model):
 
     def _beliefs(self, side: int, codes: Codes) -> tuple[Doubles, Doubles]:
         """The rows' vectors and the variances of (vector, bias), in training units."""
-        fitted, posterior, known = self._trained.sides[side], self._posterior(side), (codes >= 0)[:, None]
+        fitted, stored = self._trained.sides[side], StoredBelief.of(self._fitted, side)
+        known = (codes >= 0)[:, None]
         vectors = fitted.vectors[codes] * known / self._fitted.learned["scale"] ** 0.5
-        variances = posterior.blend((fitted.extras["totals"][codes] * known)[:, 0]) @ posterior.variances
-        return vectors + self._about(side, "cold_slopes")[0, :-1], variances
+        variances = stored.posterior.blend((fitted.extras["totals"][codes] * known)[:, 0]) @ stored.variances
+        return vectors + stored.center[:-1], variances

@@ -11,8 +11,8 @@ from fastmf.backends.dense import Doubles, Floats, padded_width, slices, zeros
 from fastmf.data.feature_encoding import FeatureEncoder
 from fastmf.data.features import read_features
 from fastmf.data.ids import Ids
-from fastmf.models.model_file import checked, prefixed, section
-from fastmf.models.training import Fitted
+from fastmf.models.fitted.state import Fitted
+from fastmf.models.fitted.tensor_file import checked, prefixed, section
 from fastmf.scoring.factors import ROLES
 
 

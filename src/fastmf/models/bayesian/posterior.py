@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fastmf.backends.dense import LINE, Doubles, Floats, zeros
-from fastmf.backends.equations import Embedding, Equations, with_bias
+from fastmf.backends.equations import Equations, with_bias
 
 N_LEVELS = LINE
 
@@ -39,6 +39,10 @@ class Posterior:
         blend[rows, below], blend[rows, below + 1] = 1 - (position - below), position - below
         return blend
 
+    def update(self, precision_per_weight: Doubles) -> None:
+        """A row's precision is the prior's, plus this much for each unit of its entries' weight."""
+        self.variances = 1 / (1 / self.prior_variances + self.levels[:, None] * precision_per_weight)
+
     def equations(
         self, other: "Posterior", noise: Doubles, neighbor_levels: Floats, features: Floats, slopes: Doubles
     ) -> Equations:
@@ -50,25 +54,6 @@ class Posterior:
             extra_diagonal=(neighbor_levels, with_bias(other.variances[:, :-1], 0)),
             pull=(features, with_bias(pull[:, :-1], pull[:, -1])),
         )
-
-
-def recenter(own: Embedding, own_center: Doubles, other_center: Doubles, undo: bool = False) -> None:
-    """Measure rows from the centres, in place, so that zeros stand for a row of which nothing is known.
-
-    With u = u′ + m and v = v′ + n, u·v = u′·v′ + u′·n + v′·m + m·n: the biases take the middle terms.
-    """
-    assert own.biases is not None
-    vectors = own.vectors[:, : len(own_center) - 1]
-    if not undo:
-        vectors -= own_center[:-1].astype(np.float32)
-    own.biases += (-1 if undo else 1) * (vectors @ other_center[:-1].astype(np.float32) - own_center[-1])
-    if undo:
-        vectors += own_center[:-1].astype(np.float32)
-
-
-def mean_of_centers(user_center: Doubles, item_center: Doubles) -> float:
-    """What `recenter` takes from every score, and the mean must gain."""
-    return float(user_center[:-1] @ item_center[:-1] + user_center[-1] + item_center[-1])
 
 
 def bordered(matrix: Doubles, corner: float) -> Doubles:

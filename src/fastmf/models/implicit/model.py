@@ -4,14 +4,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from fastmf._system.checks import check_choice
-from fastmf.models.implicit_search import search_objective
-from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
-from fastmf.models.model import Job
+from fastmf.models.fitted.row_system import NewRows, RowSystem
+from fastmf.models.fitted.side_features import cold_slopes
+from fastmf.models.fitted.units import Units
+from fastmf.models.implicit.search import search_objective
+from fastmf.models.implicit.training import CONFIDENCES, ImplicitAlternation, Objective
 from fastmf.models.penalized import SOLVERS, Penalized, given, row_solver
-from fastmf.models.row_system import NewRows, RowSystem
-from fastmf.models.side_features import cold_slopes
-from fastmf.models.training import Training, require_room
-from fastmf.models.units import Units
+from fastmf.models.training.base import Job, Training, require_room
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

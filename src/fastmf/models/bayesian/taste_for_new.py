@@ -13,9 +13,9 @@ from fastmf.backends.base import ITEMS, USERS, Backend
 from fastmf.backends.dense import Doubles, Floats, padded
 from fastmf.backends.equations import add_neighbors
 from fastmf.backends.top import Codes
-from fastmf.models.row_system import NewRows
-from fastmf.models.side_features import cold_slopes
-from fastmf.models.training import Fitted
+from fastmf.models.fitted.row_system import NewRows
+from fastmf.models.fitted.side_features import cold_slopes
+from fastmf.models.fitted.state import Fitted
 from fastmf.scoring.factors import ROLES, Factors, Side
 from fastmf.scoring.ranking import Batches, Ranker
 

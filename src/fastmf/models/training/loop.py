@@ -7,8 +7,9 @@ from time import perf_counter
 from typing import Any
 
 from fastmf._system.progress import progress
-from fastmf.models.checkpoint import Checkpoint
-from fastmf.models.training import Fitted, Training
+from fastmf.models.fitted.state import Fitted
+from fastmf.models.training.base import Training
+from fastmf.models.training.checkpoint import Checkpoint
 from fastmf.scoring.holdout import Holdout
 
 Record = dict[str, Any]

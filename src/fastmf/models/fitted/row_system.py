@@ -1,6 +1,5 @@
 """Solving new rows against a fitted model, through the row solver that fitted it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -10,8 +9,7 @@ from fastmf.backends.dense import LINE, Doubles, Floats, zeros
 from fastmf.backends.equations import CG, CHOLESKY, Embedding, Equations, solve_rows
 from fastmf.backends.top import Codes
 from fastmf.data.matrix import Rows
-from fastmf.models.posterior import recenter
-from fastmf.models.units import Units
+from fastmf.models.fitted.units import Units
 from fastmf.scoring.factors import Side
 
 
@@ -44,21 +42,22 @@ class RowSystem:
     fixed: Embedding
     units: Units
     extras: dict[str, Floats] = field(default_factory=dict)  # for the rows' `Side`
-    centers: tuple[Doubles, Doubles] | None = None  # own and other, if the model measures rows from them
-    # If the model's last dimension is no part of the equations: its coordinates, given the others.
-    last: Callable[[Floats], Doubles] | None = None
+
+    def as_trained(self, own: Side, codes: Codes) -> Embedding:
+        """These rows of the model as the equations' unknowns."""
+        return self.units.entering(own, codes, self.fixed.biases is not None)
+
+    def as_fitted(self, own: Embedding, rank: int) -> tuple[Floats, Floats]:
+        """The reverse of `as_trained`."""
+        return self.units.leaving(own, rank)
 
     def anchored(self, own: Side, codes: Codes, shares: NDArray[np.floating]) -> "RowSystem":
         """With each row's prior mean moved by its share of the way to where the row is now.
 
         Together with entries that say what the model already predicts, that stands in for the real entries.
         """
-        own = own if self.last is None else replace(own, vectors=own.vectors[:, :-1])
-        now = self.units.entering(own, codes, self.fixed.biases is not None)
-        if self.centers is not None:
-            recenter(now, *self.centers, undo=True)
         diagonal, pull = self.equations.written_out(len(codes))
-        pull += shares[:, None] * (diagonal * now.joined() - pull)
+        pull += shares[:, None] * (diagonal * self.as_trained(own, codes).joined() - pull)
         return replace(
             self, equations=replace(self.equations, pull=(pull, np.eye(pull.shape[1], dtype=np.float32)))
         )
@@ -75,11 +74,7 @@ class RowSystem:
 
     def solved(self, new: NewRows) -> tuple[Floats, Floats]:
         """The rows' vectors and biases, as the model holds them."""
-        own = self.solution(new)
-        if self.centers is not None:
-            recenter(own, *self.centers)
-        vectors, biases = self.units.leaving(own, new.other.vectors.shape[1] - (self.last is not None))
-        return vectors if self.last is None else np.c_[vectors, self.last(vectors).astype(np.float32)], biases
+        return self.as_fitted(self.solution(new), new.other.vectors.shape[1])
 
     def contributions(self, new: NewRows, column: int, nonnegative: bool) -> Doubles:
         """What each entry of the only row adds to its score for `column`.

@@ -5,7 +5,7 @@ from dataclasses import replace
 from fastmf.backends.base import ITEMS, USERS, Backend
 from fastmf.backends.dense import Floats, zeros
 from fastmf.backends.equations import CG, Embedding, Equations, with_bias
-from fastmf.models.units import Units
+from fastmf.models.fitted.units import Units
 
 BIAS_ENTRIES = 4  # By default a bias is shrunk as if it had this many more entries, all at the mean.
 

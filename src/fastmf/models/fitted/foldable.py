@@ -11,11 +11,11 @@ from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.matrix import Rows
 from fastmf.data.reading import as_interactions
-from fastmf.models.extending import Extension
-from fastmf.models.fitted import FittedModel
-from fastmf.models.fold_in import FoldIn
-from fastmf.models.row_system import NewRows, RowSystem
-from fastmf.models.side_features import SideFeatures
+from fastmf.models.fitted.extending import Extension
+from fastmf.models.fitted.fold_in import FoldIn
+from fastmf.models.fitted.model import FittedModel
+from fastmf.models.fitted.row_system import NewRows, RowSystem
+from fastmf.models.fitted.side_features import SideFeatures
 from fastmf.scoring.ranking import as_batch
 
 if TYPE_CHECKING:

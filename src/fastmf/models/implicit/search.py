@@ -11,9 +11,9 @@ from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles
 from fastmf.backends.equations import Equations, with_bias
 from fastmf.data.matrix import Matrix, Rows
-from fastmf.models.implicit_training import CONFIDENCES, ImplicitAlternation, Objective
-from fastmf.models.model import Job
-from fastmf.models.search import MIN_ENTRIES, beats, follow_path, holding_out
+from fastmf.models.implicit.training import CONFIDENCES, ImplicitAlternation, Objective
+from fastmf.models.training.base import Job
+from fastmf.models.training.search import MIN_ENTRIES, beats, follow_path, holding_out
 from fastmf.scoring.baselines import popularity
 from fastmf.scoring.holdout import Holdout
 

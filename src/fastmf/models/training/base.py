@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,17 +13,21 @@ from fastmf._system.limits import require_memory
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
 from fastmf.backends.dense import Doubles, Floats, cross, multiply, padded_width, random_vectors, zeros
 from fastmf.backends.equations import Embedding
-from fastmf.models.baseline import fit_biases
-from fastmf.models.units import Units
+from fastmf.models.fitted.side_features import SideFeatures
+from fastmf.models.fitted.state import Fitted
+from fastmf.models.fitted.units import Units
+from fastmf.models.training.baseline import fit_biases
 from fastmf.scoring.factors import ROLES, Factors, Side
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    """The factors, and what else the method learned: numbers, text and arrays by name."""
+class Job:
+    """What a method needs to begin."""
 
-    factors: Factors
-    learned: dict[str, Any] = field(default_factory=dict)
+    backend: Backend
+    seed: int
+    init: Fitted | None
+    features: tuple[SideFeatures | None, ...] = (None, None)
 
 
 def check_finite(number: float) -> None:

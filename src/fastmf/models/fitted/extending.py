@@ -11,8 +11,8 @@ from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import slices
 from fastmf.backends.top import Codes
 from fastmf.data.ids import Ids
-from fastmf.models.side_features import SideFeatures, cold_slopes
-from fastmf.models.training import Fitted
+from fastmf.models.fitted.side_features import SideFeatures, cold_slopes
+from fastmf.models.fitted.state import Fitted
 from fastmf.scoring.factors import ROLES, Factors, Side
 from fastmf.scoring.seen import Seen
 

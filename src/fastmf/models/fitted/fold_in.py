@@ -11,8 +11,8 @@ from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.top import Codes
 from fastmf.data.matrix import Matrix, Rows, offsets_of
-from fastmf.models.extending import BATCH, Extension
-from fastmf.models.row_system import NewRows, RowSystem
+from fastmf.models.fitted.extending import BATCH, Extension
+from fastmf.models.fitted.row_system import NewRows, RowSystem
 from fastmf.scoring.factors import Factors, Side
 from fastmf.scoring.seen import Seen
 

@@ -20,7 +20,7 @@ from fastmf.data.ids import Ids
 from fastmf.data.interactions import Described
 from fastmf.data.reading import as_interactions, read_pairs
 from fastmf.data.spark_frames import SparkEntries, is_spark
-from fastmf.models.training import Fitted
+from fastmf.models.fitted.state import Fitted
 from fastmf.scoring.factors import ROLES, Factors
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.ranking import Ranker, as_batch
@@ -200,7 +200,7 @@ class FittedModel(Estimator):
         The options are those of `iter_recommend`. If `seen` is a Spark DataFrame, so is the result.
         """
         if is_spark(options.get("seen")):
-            from fastmf.models.spark_recommending import recommend_on_spark
+            from fastmf.models.fitted.spark_recommending import recommend_on_spark
 
             return recommend_on_spark(self, users, n=n, **options)
         return _table(self.iter_recommend(users, n, **options))
@@ -260,7 +260,7 @@ class FittedModel(Estimator):
 
     def save(self, path: str | os.PathLike[str], *, seen: bool = True) -> None:
         """Write one safetensors file, atomically. `seen=False` leaves out who saw what."""
-        from fastmf.models.model_file import Contents, write
+        from fastmf.models.fitted.model_file import Contents, write
 
         fitted, kept = self._fitted, self._seen if seen else None
         write(path, Contents(type(self).__name__, self.get_params(), self.history_, fitted, kept))

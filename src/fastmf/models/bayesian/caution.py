@@ -3,9 +3,9 @@
 import numpy as np
 
 from fastmf._system.progress import progress
-from fastmf.models.model import Job
-from fastmf.models.search import MIN_ENTRIES, beats, holding_out
-from fastmf.models.variational import Variational
+from fastmf.models.bayesian.training import Variational
+from fastmf.models.training.base import Job
+from fastmf.models.training.search import MIN_ENTRIES, beats, holding_out
 
 HEAVY = 6  # kurtosis. A Gaussian has 3, and rating scales have 2 to 5.
 CAUTIONS = (1, 2, 4, 32, 65536)

@@ -9,11 +9,10 @@ import numpy as np
 from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.dense import Doubles, Floats, padded, padded_width
 from fastmf.backends.equations import Equations, with_bias
-from fastmf.models.implicit_prior import PriorMean
-from fastmf.models.model import Job
+from fastmf.models.implicit.prior import PriorMean
 from fastmf.models.penalized import row_solver, starting_spread
-from fastmf.models.rotation import balanced_basis
-from fastmf.models.training import Training
+from fastmf.models.training.base import Job, Training
+from fastmf.models.training.rotation import balanced_basis
 from fastmf.scoring.factors import Side
 
 CONFIDENCES = ("binary", "log", "linear")
