@@ -1,17 +1,19 @@
-"""Least squares beside NumPy and SciPy: `python bench/least_squares.py [NAME ...]`.
+"""Least squares beside NumPy, SciPy and scikit-learn: `python -m bench.least_squares [NAME ...]`.
 
-Names choose the cases: `nist`, `well`, `ill`, `singular`, `many`, `wide`, `tiny`.
+Names choose the parts: `nist`, `tenfold`, and the keys of `CASES`.
 """
 
 import re
 import sys
 import time
 import tracemalloc
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 import scipy.linalg
+import scipy.sparse.linalg
 
 import fastmf
 
@@ -22,26 +24,59 @@ PEERS = {
     "gelsd": lambda A, b: scipy.linalg.lstsq(A, b, lapack_driver="gelsd", check_finite=False)[0],
     "gelsy": lambda A, b: scipy.linalg.lstsq(A, b, lapack_driver="gelsy", check_finite=False)[0],
 }
-# Name, rows, columns, condition number (infinity: a repeated column), right-hand sides.
-CASES = [
-    ("well", 1_000_000, 50, 1, 1),
-    ("well", 100_000, 500, 1, 1),
-    ("well", 5_000, 2_000, 1, 1),
-    ("ill", 1_000_000, 50, 1e10, 1),
-    ("ill", 100_000, 500, 1e10, 1),
-    ("ill", 5_000, 2_000, 1e10, 1),
-    ("singular", 200_000, 50, np.inf, 1),
-    ("singular", 4_000, 1_000, np.inf, 1),
-    ("many", 100_000, 100, 1, 100),
-    ("many", 100_000, 100, 1e8, 100),
-    ("wide", 1_000, 10_000, 1, 1),
-    *[
-        ("tiny", m, n, 1, 1)
-        for m, n in [(10, 2), (20, 3), (100, 5), (100, 10), (50, 30), (1000, 10), (1000, 30)]
+SPARSE_PEERS = {"lsqr": scipy.sparse.linalg.lsqr, "lsmr": scipy.sparse.linalg.lsmr}
+
+
+@dataclass(frozen=True)
+class Case:
+    rows: int
+    columns: int
+    condition: float = 1  # Infinity repeats a column or, in a wide matrix, a row.
+    targets: int = 1
+    form: str = ""  # "float32", "Fortran", "sparse", "pandas" or "polars"
+    call: str = "lstsq"  # or `LinearRegression`'s "fit" or "predict"
+
+    def __str__(self):
+        notes = [f"cond {self.condition:.0e}"] * (self.condition > 1)
+        notes += [f"{self.targets} b"] * (self.targets > 1) + [self.form] * bool(self.form)
+        return ", ".join([f"{self.call} {self.rows:,} x {self.columns:,}", *notes])
+
+
+TINY = [(10, 2), (20, 3), (100, 10), (50, 30), (1000, 10), (5, 10), (30, 50)]
+MEDIUM = [(100, 100), (1000, 30), (1000, 100), (10_000, 20), (300, 300), (100, 1000)]
+LARGE = [(1_000_000, 50), (100_000, 500), (5000, 2000)]
+CASES = {
+    "tiny": [*(Case(*shape) for shape in TINY), Case(100, 10, 1e10), Case(100, 10, np.inf)],
+    "medium": [*(Case(*shape) for shape in MEDIUM), Case(1000, 100, 1e10), Case(1000, 100, np.inf)],
+    "well": [Case(*shape) for shape in LARGE],
+    "ill": [Case(*shape, 1e10) for shape in LARGE],
+    "odd": [Case(2_000_000, 3), Case(1500, 1500), Case(200_000, 50, 1e10), Case(20_000, 300, 1e10)],
+    "forms": [
+        Case(m, n, form=form) for m, n in [(200_000, 50), (20_000, 300)] for form in ("float32", "Fortran")
     ],
-    ("tiny", 100, 10, 1e10, 1),
-    ("tiny", 100, 10, np.inf, 1),
-    ("tiny", 5, 10, 1, 1),
+    "singular": [Case(200_000, 50, np.inf), Case(4000, 1000, np.inf)],
+    "many": [Case(50_000, 100, 1, 100), Case(50_000, 100, 1e8, 100), Case(1000, 20, 1, 1000)],
+    "wide": [Case(500, 5000, condition) for condition in (1, 1e10, np.inf)],
+    "sparse": [
+        Case(m, n, form="sparse")
+        for m, n in [(100_000, 200), (100_000, 2000), (200_000, 20_000), (5000, 50_000)]
+    ],
+    "regression": [
+        Case(m, n, form=form, call=call)
+        for call in ("fit", "predict")
+        for m, n, form in [
+            (100, 5, ""),
+            (100, 5, "pandas"),
+            *((200_000, 50, form) for form in ("", "float32", "pandas", "polars")),
+        ]
+    ],
+}
+TENFOLD = [
+    Case(100_000, 50),
+    Case(100_000, 50, 1e10),
+    Case(100_000, 50, np.inf),
+    Case(50_000, 5000, form="sparse"),
+    Case(50_000, 50, form="pandas", call="fit"),
 ]
 
 
@@ -63,22 +98,49 @@ def digits(values, certified):
     return float(np.clip(-np.log10(max(error.max(), 1e-15)), 0, 15)) + 0.0
 
 
-def generate(m, n, condition, k):
-    rng = np.random.default_rng(0)
-    A = rng.standard_normal((m, n))
-    if condition == np.inf:
-        A[:, -1] = A[:, 0]
-    elif condition > 1:
-        A = A @ (np.geomspace(1, 1 / condition, n)[:, None] * np.linalg.qr(rng.standard_normal((n, n)))[0])
-    b = A @ rng.standard_normal((n, k)) + rng.standard_normal((m, k))
-    return A, b[:, 0] if k == 1 else b
+def generate(case):
+    rng, m, n = np.random.default_rng(0), case.rows, case.columns
+    if case.form == "sparse":
+        places = np.repeat(np.arange(m), 10), rng.integers(n, size=10 * m)
+        A = scipy.sparse.csr_array((rng.standard_normal(10 * m), places), shape=(m, n))
+    else:
+        A = rng.standard_normal((max(m, n), short := min(m, n)))
+        if case.condition == np.inf:
+            A[:, -1] = A[:, 0]
+        elif case.condition > 1:
+            rotation = np.linalg.qr(rng.standard_normal((short, short)))[0]
+            A = A @ (np.geomspace(1, 1 / case.condition, short)[:, None] * rotation)
+        A = np.asarray(A if m >= n else A.T, order="F" if case.form == "Fortran" else "C")
+    b = A @ rng.standard_normal((n, case.targets)) + rng.standard_normal((m, case.targets))
+    if case.form == "float32":
+        A, b = A.astype(np.float32), b.astype(np.float32)
+    elif case.form in ("pandas", "polars"):
+        A = __import__(case.form).DataFrame({f"x{at}": column for at, column in enumerate(A.T.copy())})
+    return A, b[:, 0] if case.targets == 1 else b
+
+
+def calls(case):
+    """Our call, and the peers' by name."""
+    A, b = generate(case)
+    if case.call != "lstsq":
+        from sklearn.linear_model import LinearRegression
+
+        ours, theirs = (
+            partial(model.fit, A, b) if case.call == "fit" else partial(model.fit(A, b).predict, A)
+            for model in (fastmf.LinearRegression(), LinearRegression())
+        )
+        return ours, {"sklearn": theirs}
+    # At their default tolerance the sparse peers stop at five digits.
+    sparse = {name: partial(peer, atol=1e-14, btol=1e-14) for name, peer in SPARSE_PEERS.items()}
+    peers = sparse if case.form == "sparse" else PEERS
+    return partial(fastmf.lstsq, A, b), {name: partial(peer, A, b) for name, peer in peers.items()}
 
 
 def seconds(call):
-    """The best of at least two runs, and of as many as fit in a tenth of a second."""
-    time.sleep(0.15)  # Lets the threads of the library timed last go to sleep.
+    """The best of at least two runs, and of as many as fit in a twentieth of a second."""
+    time.sleep(0.1)  # Lets the threads of the library timed last go to sleep.
     times = []
-    while len(times) < 2 or sum(times) < 0.1:
+    while len(times) < 2 or sum(times) < 0.05:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -86,7 +148,7 @@ def seconds(call):
 
 
 def peak_megabytes(call):
-    """Counts what NumPy and SciPy allocate as arrays; `numpy.linalg`'s own copy of A is not among that."""
+    """Counts what NumPy and SciPy allocate as arrays."""
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -94,17 +156,22 @@ def peak_megabytes(call):
     return peak / 1e6
 
 
-def compare_speed(cases):
-    print(f"{'case':<38}{'method':>9}{'fastmf ms':>11}", *(f"{name + ' ms':>10}" for name in PEERS), end="")
-    print(f"{'speed-up':>10}{'A MB':>7}{'peak MB':>9}")
-    for name, m, n, condition, k in cases:
-        A, b = generate(m, n, condition, k)
-        call = partial(fastmf.lstsq, A, b)
-        method, ours = call().method, seconds(call)
-        theirs = [seconds(partial(peer, A, b)) for peer in PEERS.values()]
-        label = f"{name} {m:,} x {n:,}, cond {condition:.0e}" + (f", {k} b" if k > 1 else "")
-        print(f"{label:<38}{method:>9}{ours * 1e3:>11.3f}", *(f"{t * 1e3:>10.3f}" for t in theirs), end="")
-        print(f"{min(theirs) / ours:>10.2f}{A.nbytes / 1e6:>7.0f}{peak_megabytes(call):>9.1f}", flush=True)
+def compare_speed(case):
+    ours, peers = calls(case)
+    method, taken = getattr(ours(), "method" if case.call == "lstsq" else "method_", ""), seconds(ours)
+    best, name = min((seconds(peer), name) for name, peer in peers.items())
+    print(
+        f"{case!s:<42}{method:>9}{taken * 1e3:>10.4g} ms{name:>9}{best * 1e3:>10.4g} ms{best / taken:>7.2f}x"
+        f"{peak_megabytes(ours):>7.1f} MB",
+        flush=True,
+    )
+
+
+def compare_tenfold():
+    for case in TENFOLD:
+        pair = [calls(replace(case, rows=rows))[0] for rows in (case.rows, 10 * case.rows)]
+        (quick, slow), (less, more) = map(seconds, pair), map(peak_megabytes, pair)
+        print(f"{case!s:<42} at ten times the rows: time {slow / quick:.1f}x, memory {more / less:.1f}x")
 
 
 def compare_digits():
@@ -119,8 +186,11 @@ def compare_digits():
 
 
 if __name__ == "__main__":
-    chosen = sys.argv[1:]
-    if not chosen or "nist" in chosen:
-        compare_digits() if NIST.is_dir() else print(f"NIST's problems are not in {NIST}")
-    if cases := [case for case in CASES if not chosen or case[0] in chosen]:
-        compare_speed(cases)
+    for part in sys.argv[1:] or ["nist", *CASES, "tenfold"]:
+        if part == "nist":
+            compare_digits() if NIST.is_dir() else print(f"NIST's problems are not in {NIST}")
+        elif part == "tenfold":
+            compare_tenfold()
+        else:
+            for case in CASES[part]:
+                compare_speed(case)

@@ -31,7 +31,7 @@ def rng():
 @pytest.fixture(params=["small", "general"])
 def either_path(request, monkeypatch):
     if request.param == "general":
-        monkeypatch.setattr(least_squares, "SMALL_OPERATIONS", 0)
+        monkeypatch.setattr(least_squares, "_may_be_small", lambda A, method: False)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -122,7 +122,7 @@ def test_a_tall_matrix_is_not_copied(rng, dtype):
     A = rng.standard_normal((50_000, 40), dtype)
     lstsq(A, A[:, 0])
     tracemalloc.start()
-    least_squares.solve(A, np.ones(len(A)), None, 0, "auto", intercept=True)
+    least_squares.regress(A, np.ones(len(A)), None, 0, "auto", intercept=True)
     lstsq(A, A[:, 0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -131,18 +131,18 @@ def test_a_tall_matrix_is_not_copied(rng, dtype):
 
 def test_a_long_narrow_matrix_is_solved_in_parts(rng):
     A, x = rng.integers(-99, 99, (100_003, 41)).astype(np.float32), np.arange(1.0, 43)
-    result = least_squares.solve(A, x[0] + A @ x[1:], None, 0, "cholesky", intercept=True)
+    result, _ = least_squares.regress(A, x[0] + A @ x[1:], None, 0, "cholesky", intercept=True)
     assert_array_equal(result.solution[:, 0], x)
 
 
 def test_the_extended_pass_gives_the_same_bits_on_any_thread_count(rng):
     from fastmf._kernels.extended import dense_descent
 
-    A, b, x = rng.standard_normal((40_001, 50)), rng.standard_normal(40_001), rng.standard_normal((2, 50))
+    A, b, x = rng.standard_normal((40_001, 50)), rng.standard_normal(40_001), rng.standard_normal((50, 2))
     one, three = np.empty(50), np.empty(50)
     assert dense_descent(A, b, b * b, x, one, 1) == dense_descent(A, b, b * b, x, three, 3)
     assert_array_equal(one, three)
-    assert_allclose(one, A.T @ (b * b * (b - A @ x.sum(axis=0))), rtol=1e-10)
+    assert_allclose(one, A.T @ (b * b * (b - A @ x.sum(axis=1))), rtol=1e-10)
 
 
 @pytest.mark.parametrize("method", METHODS)

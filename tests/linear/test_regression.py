@@ -33,7 +33,7 @@ def errors(model):
 @pytest.mark.parametrize("path", ["small", "general", "svd"])
 def test_nist_problems_get_the_digits_their_input_holds(monkeypatch, name, path):
     if path == "general":
-        monkeypatch.setattr(least_squares, "SMALL_OPERATIONS", 0)
+        monkeypatch.setattr(least_squares, "_may_be_small", lambda A, method: False)
     A, y, certified, certified_errors = read_nist(NIST / f"{name}.dat")
     method, intercept = "svd" if path == "svd" else "auto", not name.startswith("NoInt")
     needed = max(7 if name == "Filip" else 12, digits(exact(A, y)[0], certified) - 1)

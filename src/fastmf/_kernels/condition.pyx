@@ -26,12 +26,18 @@ cdef double normalize(double* v, Py_ssize_t n) noexcept nogil:
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    cdef double even = 0, odd = a[n - 1] * b[n - 1] if n % 2 else 0
-    cdef Py_ssize_t i
-    for i in range(n // 2):
-        even += a[2 * i] * b[2 * i]
-        odd += a[2 * i + 1] * b[2 * i + 1]
-    return even + odd
+    cdef double lanes[4]
+    cdef double total
+    cdef Py_ssize_t group, i
+    for i in range(4):
+        lanes[i] = 0
+    for group in range(n // 4):
+        for i in range(4):
+            lanes[i] += a[4 * group + i] * b[4 * group + i]
+    total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for i in range(n // 4 * 4, n):
+        total += a[i] * b[i]
+    return total
 
 
 cdef inline void add_multiple(double* v, const double* a, double multiple, Py_ssize_t n) noexcept nogil:
@@ -40,10 +46,26 @@ cdef inline void add_multiple(double* v, const double* a, double multiple, Py_ss
         v[i] += multiple * a[i]
 
 
+# R is upper triangular, in Fortran order. Each step waits for the last, but its reciprocal need not.
+cdef void solve_transposed(const double* R, Py_ssize_t n, double* v) noexcept nogil:
+    """v ← R⁻ᵀv"""
+    cdef Py_ssize_t j
+    for j in range(n):
+        v[j] = (v[j] - dot(R + j * n, v, j)) * (1 / R[j * n + j])
+
+
+cdef void solve(const double* R, Py_ssize_t n, double* v) noexcept nogil:
+    """v ← R⁻¹v"""
+    cdef Py_ssize_t j
+    for j in reversed(range(n)):
+        v[j] *= 1 / R[j * n + j]
+        add_multiple(v, R + j * n, -v[j], j)
+
+
 cdef double estimate_norm(
     const double* R, const double* scale, Py_ssize_t n, bint inverse, double* v
 ) noexcept nogil:
-    """‖M‖₂ or ‖M⁻¹‖₂ from below, for M = R diag(scale) with R upper triangular, in Fortran order."""
+    """‖M‖₂ or ‖M⁻¹‖₂ from below, for M = R diag(scale)."""
     cdef Py_ssize_t j
     cdef unsigned int state = 1
     cdef double norm = 0
@@ -51,21 +73,21 @@ cdef double estimate_norm(
         state = state * 1664525U + 1013904223U
         v[j] = state / 4294967296.0 - 0.5
     for _ in range(STEPS):
-        if inverse:
-            for j in range(n):  # v ← M⁻ᵀv
-                v[j] = (v[j] / scale[j] - dot(R + j * n, v, j)) / R[j * n + j]
-            normalize(v, n)
-            for j in reversed(range(n)):  # v ← M⁻¹v
-                v[j] /= R[j * n + j]
-                add_multiple(v, R + j * n, -v[j], j)
+        if inverse:  # v ← M⁻¹M⁻ᵀv
+            for j in range(n):
                 v[j] /= scale[j]
-        else:
-            for j in range(n):  # v ← Mv
+            solve_transposed(R, n, v)
+            normalize(v, n)
+            solve(R, n, v)
+            for j in range(n):
+                v[j] /= scale[j]
+        else:  # v ← MᵀMv
+            for j in range(n):
                 v[j] *= scale[j]
                 add_multiple(v, R + j * n, v[j], j)
                 v[j] *= R[j * n + j]
             normalize(v, n)
-            for j in reversed(range(n)):  # v ← Mᵀv
+            for j in reversed(range(n)):
                 v[j] = dot(R + j * n, v, j + 1) * scale[j]
         norm = normalize(v, n)
     return norm if norm > 0 else INFINITY  # NaN comes from a zero on the diagonal, or from overflow.

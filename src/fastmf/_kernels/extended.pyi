@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 def dense_descent(
     A: NDArray[Any],
     b: NDArray[Any],
-    weights: NDArray[Any],
+    weights: NDArray[Any] | None,
     x: NDArray[Any],
     descent: NDArray[Any],
     n_threads: int,
@@ -15,8 +15,9 @@ def sparse_descent(
     indices: NDArray[Any],
     values: NDArray[Any],
     b: NDArray[Any],
-    weights: NDArray[Any],
+    weights: NDArray[Any] | None,
     x: NDArray[Any],
     first: int,
     descent: NDArray[Any],
+    n_threads: int,
 ) -> float: ...

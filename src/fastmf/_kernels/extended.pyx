@@ -1,122 +1,166 @@
-"""One pass over A that gives the residual r = b − Ax and AᵀWr, both in double-double.
+"""One pass over the design D that gives the residual r = b − Dx and DᵀWr, both in double-double."""
 
-With an intercept, x has one entry more than A has columns, and the first belongs to a column of ones.
-"""
-
-from cython cimport floating
-from cython.parallel cimport prange
-from libc.stdint cimport int32_t, int64_t
+from cython.parallel cimport prange, threadid
 from libc.stdlib cimport calloc, free
+from libc.string cimport memset
 
+from fastmf._kernels.design cimport (
+    MAX_PARTS, Design, Matrix, at, design_of, index, on_line, parts_for, round_up, vectorized, view, weight
+)
 from fastmf._kernels.double_double cimport (
     LANES, Pair, Sums, add_dot, add_lanes, plus, subtract_multiple, tidy, times
 )
 
-ctypedef fused index:
-    int32_t
-    int64_t
-
 cdef enum:
-    TILE = 4 * LANES  # Rows taken at a time.
+    TILE = 8 * LANES  # Rows taken at a time.
     STRIDE = TILE + LANES  # Of the tile's columns; a power of two would crowd a few cache sets.
-    PART_ENTRIES = 1 << 19
-    MAX_PARTS = 64
+    PART_ENTRIES = 1 << 16
 
 
-cdef double add_rows(
-    const floating[:, :] A, const double[:] b, const double[:] weights, const double[:, ::1] x,
-    Py_ssize_t start, Py_ssize_t stop, double* tile, Sums* sums,
+cdef inline void load_columns(double* tile, Matrix A, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
+    cdef Py_ssize_t i, j, group, done = 0
+    if A.row_step != 1:  # A few rows side by side, each read in the order in which it lies.
+        for group in range(rows // LANES):
+            for j in range(A.columns):
+                for i in range(LANES):
+                    tile[j * STRIDE + done + i] = at(A, start + done + i, j)
+            done += LANES
+    for j in range(A.columns):
+        for i in range(done, rows):
+            tile[j * STRIDE + i] = at(A, start + i, j)
+        for i in range(rows, round_up(rows, LANES)):
+            tile[j * STRIDE + i] = 0
+
+
+cdef vectorized add_tile(
+    Design design, Py_ssize_t target, const Pair* x, Py_ssize_t start, Py_ssize_t rows,
+    double* tile, Sums* sums, double* residuals, double* squares,
 ) noexcept nogil:
-    """Add these rows' share of AᵀWr to `sums`, and return their share of rᵀWr."""
-    cdef Py_ssize_t n = A.shape[1], width = x.shape[1], first = width - n, rows, i, j
+    cdef Py_ssize_t padded = round_up(rows, LANES), i, j
     cdef double high[TILE]
     cdef double low[TILE]
-    cdef double squares = 0
-    cdef Pair residual, weighted
-    for i in range(first * STRIDE):
+    cdef double weights[TILE]
+    cdef Pair residual
+    load_columns(tile + design.first * STRIDE, design.A, start, rows)
+    for i in range(TILE):
+        high[i] = low[i] = weights[i] = 0
+    for i in range(rows):
+        weights[i] = weight(design.weights, start + i)
+    for i in range(rows if design.B.data else 0):
+        high[i] = at(design.B, start + i, target)
+    for j in range(design.width):
+        subtract_multiple(high, low, tile + j * STRIDE, x[j], padded)
+    for i in range(rows if residuals else 0):
+        residuals[start + i] = high[i] + low[i]
+    for i in range(padded):
+        residual = tidy(Pair(high[i], low[i]))
+        squares[i] += weights[i] * residual.high * residual.high
+        residual = times(weights[i], residual)
+        high[i], low[i] = residual.high, residual.low
+    for j in range(design.width):
+        add_dot(sums + j, tile + j * STRIDE, high, low, padded)
+
+
+cdef Py_ssize_t descent_scratch(Py_ssize_t width) noexcept nogil:
+    return width * (2 * LANES + STRIDE) + LANES
+
+
+cdef double descend(
+    const Design* design, Py_ssize_t target, const Pair* x, Py_ssize_t start, Py_ssize_t stop,
+    Pair* descent, double* residuals, double* scratch,
+) noexcept nogil:
+    """Add these rows' share of DᵀWr to `descent`, return their share of rᵀWr, and perhaps write r."""
+    cdef Sums* sums = <Sums*> on_line(scratch)
+    cdef double* tile = <double*> (sums + design.width)
+    cdef double squares[TILE]
+    cdef double total = 0
+    cdef Py_ssize_t i
+    memset(sums, 0, design.width * sizeof(Sums))
+    memset(squares, 0, sizeof(squares))
+    for i in range(design.first * TILE):
         tile[i] = 1
-    while start < stop:
-        rows = min(<Py_ssize_t> TILE, stop - start)
-        if A.strides[0] < A.strides[1]:  # Read A in the order in which it lies.
-            for j in range(n):
-                for i in range(rows):
-                    tile[(first + j) * STRIDE + i] = A[start + i, j]
-        else:
-            for i in range(rows):
-                for j in range(n):
-                    tile[(first + j) * STRIDE + i] = A[start + i, j]
-        for i in range(rows):
-            high[i], low[i] = b[start + i], 0
-        for j in range(width):
-            subtract_multiple(high, low, tile + j * STRIDE, Pair(x[0, j], x[1, j]), rows)
-        for i in range(rows):
-            residual = tidy(Pair(high[i], low[i]))
-            weighted = times(weights[start + i], residual)
-            high[i], low[i] = weighted.high, weighted.low
-            squares += residual.high * weighted.high
-        for i in range(rows, TILE):
-            high[i] = low[i] = 0
-        for j in range(width):
-            add_dot(sums + j, tile + j * STRIDE, high, low, TILE)
-        start += rows
-    return squares
+    for i from start <= i < stop by TILE:
+        add_tile(design[0], target, x, i, min(<Py_ssize_t> TILE, stop - i), tile, sums, residuals, squares)
+    for i in range(design.width):
+        descent[i] = add_lanes(descent[i], sums + i)
+    for i in range(min(<Py_ssize_t> TILE, stop - start)):
+        total += squares[i]
+    return total
 
 
-def dense_descent(
-    const floating[:, :] A, const double[:] b, const double[:] weights, const double[:, ::1] x,
-    double[:] descent, int n_threads,
-):
-    """Write AᵀWr to `descent` and return rᵀWr. The rows of `x` are its high and low parts."""
-    cdef Py_ssize_t m = A.shape[0], width = x.shape[1], part, j
-    # The parts depend on the shape alone, so the sums are the same on any number of threads.
-    cdef Py_ssize_t parts = max(1, min(m * width // PART_ENTRIES, m // (8 * TILE), <Py_ssize_t> MAX_PARTS))
-    cdef Sums* sums = <Sums*> calloc(parts * width, sizeof(Sums))
-    cdef double* tiles = <double*> calloc(parts * width * STRIDE, sizeof(double))
+cdef double gathered(Pair* shares, const double* squares, Py_ssize_t parts, double[:] descent) noexcept:
+    cdef Py_ssize_t width = descent.shape[0], part, j
+    cdef double total = 0
+    for part in range(parts):
+        total += squares[part]
+        for j in range(width if part else 0):
+            shares[j] = plus(shares[j], shares[part * width + j])
+    for j in range(width):
+        descent[j] = shares[j].high + shares[j].low
+    free(shares)
+    return total
+
+
+def dense_descent(A, b, weights, const double[:, ::1] x, double[:] descent, int n_threads):
+    """Write DᵀWr to `descent` and return rᵀWr. The columns of `x` are its high and low parts.
+
+    If x has one row more than A has columns, the first belongs to a column of ones.
+    """
+    cdef Design design = design_of(A, b, weights, x.shape[0] - A.shape[1])
+    cdef Py_ssize_t m = design.A.rows, width = design.width, room = descent_scratch(width), part
+    cdef Py_ssize_t parts = parts_for(m * width, max(<Py_ssize_t> PART_ENTRIES, 4 * TILE * width))
     cdef double squares[MAX_PARTS]
-    cdef Pair total
-    try:
-        if sums == NULL or tiles == NULL:
-            raise MemoryError
-        with nogil:
-            for part in prange(parts, num_threads=min(n_threads, parts), schedule="dynamic"):
-                squares[part] = add_rows(
-                    A, b, weights, x, m * part // parts, m * (part + 1) // parts,
-                    tiles + part * width * STRIDE, sums + part * width,
-                )
-            for j in range(width):
-                total = Pair(0, 0)
-                for part in range(parts):
-                    total = add_lanes(total, sums + part * width + j)
-                descent[j] = total.high
-        return sum([squares[part] for part in range(parts)])
-    finally:
-        free(sums)
-        free(tiles)
+    n_threads = min(n_threads, parts)
+    cdef Pair* shares = <Pair*> calloc(2 * parts * width + n_threads * room, sizeof(double))
+    if shares == NULL:
+        raise MemoryError
+    for part in prange(parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
+        squares[part] = descend(
+            &design, 0, <const Pair*> &x[0, 0], m * part // parts, m * (part + 1) // parts,
+            shares + part * width, NULL, <double*> (shares + parts * width) + threadid() * room,
+        )
+    return gathered(shares, squares, parts, descent)
 
 
-def sparse_descent(
-    const index[:] indptr, const index[:] indices, const double[:] values, const double[:] b,
-    const double[:] weights, const double[:, ::1] x, Py_ssize_t first, double[:, ::1] descent,
-):
-    """The same for a CSR matrix whose columns start at x[first]. Adds to `descent`: rows of (high, low)."""
-    cdef Pair* sums = <Pair*> &descent[0, 0]
+cdef double descend_sparse(
+    const index* indptr, const index* indices, const double* values, Matrix b, Matrix weights,
+    const Pair* x, Py_ssize_t first, Py_ssize_t start, Py_ssize_t stop, Pair* descent,
+) noexcept nogil:
     cdef Pair residual, weighted
     cdef Py_ssize_t i, j, entry
     cdef double squares = 0
-    with nogil:
-        for i in range(b.shape[0]):
-            residual = Pair(b[i], 0)
-            if first:
-                residual = plus(residual, Pair(-x[0, 0], -x[1, 0]))
-            for entry in range(indptr[i], indptr[i + 1]):
-                j = first + indices[entry]
-                residual = plus(residual, times(-values[entry], Pair(x[0, j], x[1, j])))
-            residual = tidy(residual)
-            weighted = times(weights[i], residual)
-            squares += residual.high * weighted.high
-            if first:
-                sums[0] = tidy(plus(sums[0], weighted))
-            for entry in range(indptr[i], indptr[i + 1]):
-                j = first + indices[entry]
-                sums[j] = tidy(plus(sums[j], times(values[entry], weighted)))
+    for i in range(start, stop):
+        residual = Pair(at(b, i, 0), 0)
+        if first:
+            residual = plus(residual, Pair(-x[0].high, -x[0].low))
+        for entry in range(indptr[i], indptr[i + 1]):
+            residual = plus(residual, times(-values[entry], x[first + indices[entry]]))
+        residual = tidy(residual)
+        weighted = times(weight(weights, i), residual)
+        squares += residual.high * weighted.high
+        if first:
+            descent[0] = tidy(plus(descent[0], weighted))
+        for entry in range(indptr[i], indptr[i + 1]):
+            j = first + indices[entry]
+            descent[j] = tidy(plus(descent[j], times(values[entry], weighted)))
     return squares
+
+
+def sparse_descent(
+    const index[::1] indptr, const index[::1] indices, const double[::1] values, b, weights,
+    const double[:, ::1] x, Py_ssize_t first, double[:] descent, int n_threads,
+):
+    """The same for a CSR matrix whose columns start at x[first]."""
+    cdef Matrix target = view(b), row_weights = view(weights)
+    cdef Py_ssize_t m = target.rows, width = x.shape[0], part
+    cdef Py_ssize_t parts = parts_for(values.shape[0], max(<Py_ssize_t> PART_ENTRIES, 16 * width))
+    cdef double squares[MAX_PARTS]
+    cdef Pair* shares = <Pair*> calloc(parts * width, sizeof(Pair))
+    if shares == NULL:
+        raise MemoryError
+    for part in prange(parts, nogil=True, num_threads=min(n_threads, parts), schedule="dynamic"):
+        squares[part] = descend_sparse(
+            &indptr[0], &indices[0], &values[0], target, row_weights, <const Pair*> &x[0, 0], first,
+            m * part // parts, m * (part + 1) // parts, shares + part * width,
+        )
+    return gathered(shares, squares, parts, descent)

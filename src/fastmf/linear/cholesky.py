@@ -1,86 +1,111 @@
-"""The normal equations, by Cholesky: the fast method, for a matrix that is not badly conditioned."""
+"""The normal equations, by Cholesky: once for a well-conditioned matrix, and twice for others."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 
 from fastmf._system.limits import require_memory
-from fastmf._system.threads import serial_blas, thread_count
 from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value, triangle_spread
+from fastmf.linear.gram import gram, gram_in_parts
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import Problem, lengths_of, unit_scale
-from fastmf.linear.products import add_gram, product
+from fastmf.linear.problem import MIN_SINGULAR_VALUE, Problem, lengths_of, unit_scale
+from fastmf.linear.products import add_gram
 from fastmf.linear.refinement import refine
 from fastmf.linear.result import LeastSquaresResult
 
-# Rounding G costs ε / σ². Down to here that leaves six digits for the standard errors and for each step
-# of refinement.
-MIN_SINGULAR_VALUE = 3e-5
-# BLAS keeps a narrow product on one thread, so a long, narrow matrix is shared out by rows. The number of
-# parts is fixed, for the same sums on any number of threads.
-NARROW_COLUMNS, NARROW_ENTRIES, NARROW_PARTS = 128, 4_000_000, 16
+
+def in_range(squares: Array) -> bool:
+    """Whether these sums of squares are far from overflow and underflow. False for NaN too."""
+    return bool(squares.min(initial=1) > 1e-140 and squares.max(initial=1) < 1e140)
 
 
-def factorize(G: Array) -> tuple[Array, Array, float] | None:
-    """Overwrite G with R, where RᵀR = G. Also give the columns' scale and R's least singular value at it."""
-    squares = G.diagonal().copy()
-    if not (squares.min() > 1e-140 and squares.max() < 1e140):  # False for NaN too.
+def factorize(G: Array, overwrite: bool = False) -> tuple[Array, Array, float] | None:
+    """R with RᵀR = G, the columns' scale, and R's least singular value at it. None if that is too small."""
+    if not in_range(G.diagonal()):
         return None
-    R, failed = lapack.dpotrf(G, overwrite_a=True)
-    scale = unit_scale(np.sqrt(squares))
+    scale = unit_scale(np.sqrt(G.diagonal()))
+    R, failed = lapack.dpotrf(G, overwrite_a=overwrite)
     smallest = 0 if failed else smallest_singular_value(R, scale)
     return (R, scale, smallest) if smallest > MIN_SINGULAR_VALUE else None
 
 
-def _narrow_sums(problem: Problem, shift: Array, part: int) -> tuple[Array, Array]:
-    """One part's share, by NumPy's BLAS, which lets go of the GIL."""
-    G, moments = np.zeros((problem.width, problem.width)), np.zeros((problem.width, problem.B.shape[1]))
-    with np.errstate(all="ignore"):
-        for block, targets in problem.blocks(1024, shift, part, NARROW_PARTS):
-            G += block.T @ block
-            moments += block.T @ targets
-    return G, moments
+@dataclass
+class Normal:
+    """The normal equations G X = moments of a problem's design less `shift`."""
+
+    problem: Problem
+    shift: Array
+    G: Array
+    moments: Array
+
+    @classmethod
+    def of(cls, problem: Problem) -> "Normal":
+        n, shift = problem.width, problem.shift()
+        require_memory(24 * n * n, f"a Gram matrix of {n:,} columns")
+        G, moments = gram(problem, shift)
+        G.flat[:: n + 1] += problem.penalty
+        return cls(problem, shift, G, moments)
+
+    def unshifted(self, R: Array, columns: Array, smallest: float) -> Triangular:
+        """The design's factor on `columns`, from the shifted design's R, which is overwritten.
+
+        The shift took multiples of the first column from the others, so only R's first row knows of it.
+        """
+        problem, scale = self.problem, np.ones(self.problem.width)
+        contraction = problem.tolerance / smallest**2
+        R[0] += R[0, 0] * self.shift[columns]
+        scale[columns] = unit_scale(lengths_of(R))
+        smallest = smallest_singular_value(R, scale[columns])
+        return Triangular(scale, smallest, contraction + problem.tolerance / smallest, R, columns)
 
 
-def _normal_equations(problem: Problem, shift: Array) -> tuple[Array, Array]:
-    if problem.sparse:
-        design = problem.design(shift)
-        return (design.T @ design).toarray(order="F"), design.T @ problem.weighted(problem.B)
-    if problem.width < NARROW_COLUMNS and problem.A.size > NARROW_ENTRIES:
-        with serial_blas(), ThreadPoolExecutor(thread_count(None)) as pool:
-            shares = pool.map(partial(_narrow_sums, problem, shift), range(NARROW_PARTS))
-            G, moments = (np.sum(terms, axis=0) for terms in zip(*shares, strict=True))
-        return G.T, moments
-    G = np.zeros((problem.width, problem.width), order="F")
-    moments = np.zeros((problem.width, problem.B.shape[1]))
-    for block, targets in problem.blocks(1024, shift):
-        G = add_gram(G, block)
-        moments += product(block.T, targets)
-    return G, moments
-
-
-def solve_cholesky(problem: Problem) -> LeastSquaresResult | None:
-    n = problem.width
-    require_memory(16 * n * n, f"a Gram matrix of {n:,} columns")
-    shift = problem.shift()
-    G, moments = _normal_equations(problem, shift)
-    G[np.diag_indices(n)] += problem.penalty
-    if (factored := factorize(G)) is None:
+def solve_cholesky(normal: Normal) -> LeastSquaresResult | None:
+    if (factored := factorize(normal.G)) is None:
         return None
-    R, scale, smallest = factored
-    contraction = problem.tolerance / smallest**2
-    if problem.first:  # Undo the shift. It added multiples of the first column, so only R's first row knows.
-        R[0] += R[0, 0] * shift
-        moments += shift[:, None] * moments[0]
-        scale = unit_scale(lengths_of(R))
-        smallest = smallest_singular_value(R, scale)
-        contraction += problem.tolerance / smallest
-    factor = Triangular(scale, smallest, contraction, R, np.arange(n))
-    if smallest <= problem.tolerance or (refined := refine(problem, factor, moments)) is None:
+    (R, scale, smallest), problem = factored, normal.problem
+    columns = np.arange(problem.width)
+    factor = Triangular(scale, smallest, problem.tolerance / smallest**2, R, columns)
+    rotated = factor.transposed_times(normal.moments)
+    if problem.first:
+        factor = normal.unshifted(R, columns, smallest)
+    return solve_full_rank(problem, factor, rotated, "cholesky")
+
+
+def solve_cholesky_qr(normal: Normal) -> LeastSquaresResult | None:
+    """QR from matrix products alone (Fukaya and others' shifted CholeskyQR), for a tall matrix.
+
+    With G's diagonal raised above its rounding error, Cholesky gives a rough factor S. The condition number
+    of Y = D S⁻¹ is about a million times less than D's, so Y has an accurate factor T, and R = T S.
+    """
+    problem, n = normal.problem, normal.problem.width
+    if problem.sparse or problem.height < 4 * n or not in_range(normal.G.diagonal()):
         return None
-    condition = condition_number(R, 1 / problem.units)
-    return LeastSquaresResult(
-        refined[0], n, refined[1], condition, "cholesky", True, lambda: triangle_spread(R, problem.penalty)
-    )
+    normal.G.flat[:: n + 1] *= 1 + problem.tolerance
+    rough, failed = lapack.dpotrf(normal.G, overwrite_a=True)
+    if failed:
+        return None
+    inverse = blas.dtrsm(1.0, rough, np.eye(n, order="F"), overwrite_b=True)
+    G, moments = gram_in_parts(problem, normal.shift, inverse)
+    if problem.ridge:
+        G = add_gram(G, np.sqrt(problem.penalty)[:, None] * inverse)
+    if (factored := factorize(G, overwrite=True)) is None:
+        return None
+    T, _, smallest = factored
+    rotated = blas.dtrsm(1.0, T, moments, trans_a=True)
+    factor = normal.unshifted(blas.dtrmm(1.0, T, rough, overwrite_b=True), np.arange(n), smallest)
+    return solve_full_rank(problem, factor, rotated, "qr")
+
+
+def solve_full_rank(
+    problem: Problem, factor: Triangular, rotated: Array, method: str
+) -> LeastSquaresResult | None:
+    """`rotated` is Qᵀ√W B, where QR = √W D."""
+    if factor.smallest <= problem.tolerance:
+        return None
+    if (refined := refine(problem, factor, factor.times(rotated), backward_stable=method == "qr")) is None:
+        return None
+    condition = condition_number(factor.R, 1 / problem.units)
+    spread = partial(triangle_spread, factor.R, problem.penalty)
+    return LeastSquaresResult(refined[0], problem.width, refined[1], condition, method, True, spread)

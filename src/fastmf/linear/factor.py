@@ -7,9 +7,8 @@ from scipy.linalg import blas, lapack
 
 from fastmf._kernels.condition import triangle_norm
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import lengths_of
 from fastmf.linear.products import product
-from fastmf.linear.result import Spread
+from fastmf.linear.result import Spread, spread
 
 
 def smallest_singular_value(R: Array, scale: Array) -> float:
@@ -69,15 +68,6 @@ class Explicit(Factor):
 
     def transposed_times(self, Y: Array) -> Array:
         return product(self.F.T, Y)
-
-
-def spread(F: Array, penalty: Array) -> tuple[Array, float]:
-    """The coefficients' covariance is G⁻¹(G − P)G⁻¹, with G⁻¹ = FFᵀ and P = diag(penalty)."""
-    variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
-    if penalty.any():
-        used -= float(penalty @ variances)  # The trace of the hat matrix.
-        variances -= lengths_of(np.sqrt(penalty)[:, None] * product(F, F.T)) ** 2
-    return np.sqrt(np.maximum(variances, 0)), used
 
 
 def triangle_spread(R: Array, penalty: Array) -> Spread:

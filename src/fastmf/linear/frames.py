@@ -1,60 +1,82 @@
 """Frames as matrices with column names."""
 
+import sys
 from collections import Counter
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from fastmf.linear.inputs import Array, is_sparse
+from fastmf.data.arrays import nulls, plain, to_numpy
+from fastmf.linear.inputs import FLOATS, Array, as_floats, is_sparse
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def is_frame(values: Any) -> bool:
     return hasattr(values, "columns") or (isinstance(values, dict) and not is_sparse(values))
 
 
-def frame_matrix(frame: Any, wanted: list[str] | None = None) -> tuple[Array, list[str]]:
-    """The wanted columns, or all, as a float64 matrix, and their names."""
+def library_of(value: Any) -> str:
+    """The name of pandas or Polars for their frames, subclasses included, and otherwise ""."""
+    loaded = (name for name in ("pandas", "polars") if name in sys.modules)
+    return next((name for name in loaded if isinstance(value, sys.modules[name].DataFrame)), "")
+
+
+def table_of(frame: Any) -> "pa.Table":
     from fastmf.data.tables import as_table
 
-    if hasattr(frame, "reset_index"):  # A pandas index is no feature, even a named one.
-        frame = frame.reset_index(drop=True)
-    table = as_table(frame)
-    names = table.column_names if wanted is None else wanted
-    matrix = np.empty((table.num_rows, len(names)), order="F")
-    counts = Counter(table.column_names)
-    for at, name in enumerate(names):
-        if counts[name] != 1:
-            cause = "more than one" if counts[name] else "no"
-            raise ValueError(f"there is {cause} column {name!r}; the columns are {table.column_names}")
-        matrix[:, at] = _numbers(table[name], name)
-    return matrix, names
+    # A pandas index is no column, even a named one.
+    return as_table(frame.reset_index(drop=True) if library_of(frame) == "pandas" else frame)
 
 
-def _numbers(column: Any, name: str) -> Array:
-    import pyarrow as pa
+def numbers_of(column: Any, name: str) -> Array:
+    """An Arrow column as float64, with NaN for null. Not copied if it is that already."""
+    from pyarrow import types
 
-    kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
-    tests = (
-        pa.types.is_floating,
-        pa.types.is_integer,
-        pa.types.is_boolean,
-        pa.types.is_decimal,
-        pa.types.is_null,
-    )
-    if not any(test(kind) for test in tests):
-        raise TypeError(f"column {name!r} must hold numbers, not {_first_other(column) or kind}")
-    numbers = column.cast(kind).cast("float64", safe=False).to_numpy()
-    if not (finite := np.isfinite(numbers)).all():
-        raise ValueError(
-            f"column {name!r} is missing or infinite in row {np.argmin(finite) + 1} of {len(finite)}"
-        )
-    return numbers
+    cells = plain(column)
+    kinds = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
+    if not any(is_kind(cells.type) for is_kind in kinds):
+        raise TypeError(f"column {name!r} must hold numbers, not {_first_other(cells) or cells.type}")
+    numbers = to_numpy(cells if types.is_float64(cells.type) else cells.cast("float64", safe=False))
+    return np.where(nulls(cells), np.nan, numbers) if cells.null_count else as_floats(name, numbers)
 
 
-def _first_other(column: Any) -> str:
-    for row, cell in enumerate(column, 1):
+def _first_other(cells: "pa.Array") -> str:
+    for row, cell in enumerate(cells, 1):
         try:
             float(cell.as_py() or 0)
         except (TypeError, ValueError):
-            return f"{cell.as_py()!r} in row {row} of {len(column)}"
+            return f"{cell.as_py()!r} in row {row} of {len(cells)}"
     return ""
+
+
+def frame_blocks(frame: Any, wanted: list[str] | None = None) -> tuple[list[Array], list[str]]:
+    """The wanted columns, or all, as matrices that lie side by side in the frame's own memory; their names."""
+    if (
+        library_of(frame) == "pandas"
+        and len(kinds := set(frame.dtypes.tolist())) == 1
+        and kinds <= set(FLOATS)
+    ):
+        names = [str(name) for name in frame.columns.tolist()]
+        if wanted in (None, names) and len(set(names)) == len(names):
+            return [as_floats("X", frame.to_numpy())], names
+    table = table_of(frame)
+    counts = Counter(table.column_names)
+    names = table.column_names if wanted is None else wanted
+    for name in names:
+        if counts[name] != 1:
+            cause = "more than one" if counts[name] else "no"
+            raise ValueError(f"there is {cause} column {name!r}; the columns are {table.column_names}")
+    return [numbers_of(table[name], name)[:, None] for name in names] or [np.empty(table.shape)], names
+
+
+def frame_matrix(frame: Any, wanted: list[str] | None = None) -> tuple[Array, list[str]]:
+    """The same as one matrix, which is checked to be finite."""
+    blocks, names = frame_blocks(frame, wanted)
+    matrix = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
+    for at in np.flatnonzero(~np.isfinite(np.einsum("ij->j", matrix))):
+        if not (finite := np.isfinite(matrix[:, at])).all():
+            place = f"row {np.argmin(finite) + 1} of {len(finite)}"
+            raise ValueError(f"column {names[at]!r} is missing or infinite in {place}")
+    return matrix, names

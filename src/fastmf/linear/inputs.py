@@ -1,5 +1,6 @@
 """Turning what a caller passes into arrays of real numbers, without copying what is already one."""
 
+import copy
 import sys
 from typing import Any
 
@@ -33,7 +34,7 @@ def is_sparse(values: Any) -> bool:
 
 
 def as_matrix(name: str, values: Any) -> Any:
-    """A two-dimensional float array, or a checked CSR copy of a sparse matrix."""
+    """A two-dimensional float array, or a checked float64 CSR matrix with sorted rows and no repeats."""
     sparse = type(values) is not np.ndarray and is_sparse(values)
     matrix = values if sparse else as_floats(name, values)
     if matrix.ndim != 2 or 0 in matrix.shape:
@@ -43,12 +44,15 @@ def as_matrix(name: str, values: Any) -> Any:
 
     from scipy.sparse import csr_array
 
-    matrix = matrix.copy()
+    matrix = copy.copy(matrix)  # The check may replace its arrays.
     if hasattr(matrix, "check_format"):
         matrix.check_format(full_check=True)
-    matrix = csr_array(matrix)
-    matrix.data = as_floats(name, matrix.data).astype(np.float64, copy=False)
-    matrix.sum_duplicates()
+    matrix = matrix.tocsr()
+    arrays = as_floats(name, matrix.data).astype(np.float64, copy=False), matrix.indices, matrix.indptr
+    matrix = csr_array(tuple(map(np.ascontiguousarray, arrays)), matrix.shape)
+    if not matrix.has_canonical_format:
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
     return matrix
 
 

@@ -40,6 +40,16 @@ class Operator:
         product = self.C.transposed_times(r[:m])
         return self.scale * (product if self.damping is None else product + self.damping * r[m:])
 
+    def sweep(self, residual: Array, image: Array, step: float, direction: Array) -> tuple[Array, Array]:
+        """`Centred.sweep` for M."""
+        m, direction = self.C.problem.height, direction * self.scale
+        squares, products = self.C.sweep(residual[:m], image[:m], step, direction)
+        if self.damping is not None:
+            tails = np.array([residual[m:] - step * image[m:], self.damping * direction])
+            residual[m:], image[m:] = tails
+            squares, products = squares + lengths_of(tails.T) ** 2, products + self.damping * tails
+        return squares, np.multiply(products, self.scale, order="C")
+
     def stretch(self, x: Array) -> float:
         return _norm(self.times(x)) / _norm(x)
 
@@ -48,23 +58,31 @@ def _norm(v: Array) -> float:
     return float(np.sqrt(np.einsum("i,i->", v, v)))
 
 
-def descend(M: Operator, b: Array) -> tuple[list[Array], bool]:
-    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … and all steps, and whether it settled."""
-    x, residual = np.zeros(len(M.scale)), b.copy()
-    trail, direction, previous, best_step = [x], x, np.inf, 0.0
-    floor, flat = EPS * _norm(b), 16 * EPS * np.sqrt(len(x))
+def descend(M: Operator, b: Array, known: Array | None = None) -> tuple[list[Array], bool]:
+    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … and all steps, and whether it settled.
+
+    Each step reads the matrix once. If a solution is `known`, coming near it is enough.
+    """
+    x, downhill = np.zeros(len(M.scale)), M.transposed_times(b)  # The mean squared error's gradient × −m/2.
+    residual, image, distance = b.copy(), np.zeros(len(b)), _norm(b)  # These lag one step behind x.
+    trail, direction, previous, step, best_step = [x], x, np.inf, 0.0, 0.0
+    floor, flat = EPS * distance, 16 * EPS * np.sqrt(len(x))
     for count in range(MAX_STEPS):
-        downhill = M.transposed_times(residual)  # The gradient of the mean squared error, times −m/2.
-        slope, distance = _norm(downhill), _norm(residual)
-        if distance <= floor or slope <= flat * distance:
+        slope = _norm(downhill)
+        near = known is not None and _norm(known - x) <= ACCEPTED_ERROR
+        if near or distance <= floor or slope <= flat * distance:
             return [*trail, x], True
         direction = downhill + (slope / previous) ** 2 * direction if M.method == "cg" else downhill
-        image = M.times(direction)
-        last_step, best_step, previous = best_step, (slope / _norm(image)) ** 2, slope
+        squares, (downhill, bend) = M.sweep(residual, image, step, direction)
+        last_step, best_step, previous, distance = (
+            best_step,
+            slope**2 / squares[1],
+            slope,
+            np.sqrt(squares[0]),
+        )
         # Barzilai and Borwein: the step that was best one move ago escapes steepest descent's zigzag.
         step = last_step if M.method == "gd" and count else best_step
-        x = x + step * direction
-        residual -= step * image
+        x, downhill = x + step * direction, downhill - step * bend
         if count & (count + 1) == 0:
             trail.append(x)
     return [*trail, x], False
@@ -73,12 +91,13 @@ def descend(M: Operator, b: Array) -> tuple[list[Array], bool]:
 def _probe(M: Operator) -> tuple[float, bool]:
     """M's least singular value that is not zero (0 if that stays unknown), and whether any is zero."""
     known = np.random.default_rng(0).standard_normal(len(M.scale)) * (M.scale > 0)
-    trail, settled = descend(M, M.times(known))
-    # The part of the solution that is found last lies along the least singular values.
-    remainders = [trail[-1] - x for x in trail[:-1] if _norm(trail[-1] - x) > 1e-9 * _norm(known)]
-    smallest = min(map(M.stretch, remainders), default=1.0)
+    trail, settled = descend(M, M.times(known), known)
     missed = known - trail[-1]
-    if not settled or _norm(missed) <= ACCEPTED_ERROR:
+    found = _norm(missed) <= ACCEPTED_ERROR
+    # The part of the solution that is found last lies along the least singular values.
+    remainders = [(known if found else trail[-1]) - x for x in trail[-4 if found else 0 :]]
+    smallest = min((M.stretch(x) for x in remainders if _norm(x) > 1e-9 * _norm(known)), default=1.0)
+    if found or not settled:
         return smallest * settled, False
     missed -= descend(M, M.times(missed))[0][-1]
     if not missed.any() or M.stretch(missed) > M.C.problem.tolerance:
@@ -88,8 +107,9 @@ def _probe(M: Operator) -> tuple[float, bool]:
 
 def _largest(M: Operator) -> float:
     v = np.random.default_rng(0).standard_normal(len(M.scale))
+    unused, image = np.zeros((2, M.C.problem.height + (0 if M.damping is None else len(v))))
     for _ in range(POWER_STEPS):
-        v = M.transposed_times(M.times(v / _norm(v)))
+        v = M.sweep(unused, image, 0.0, v / _norm(v))[1][1]
     return float(np.sqrt(_norm(v)))
 
 
@@ -104,9 +124,10 @@ def _solve(M: Operator, b: Array, smallest: float) -> tuple[Array, bool]:
 def solve_iterative(problem: Problem, method: str) -> LeastSquaresResult:
     """Solve by "gd" or "cg". The result says whether the solution was verified."""
     C, first = Centred(problem), problem.first
-    squares = np.asarray((C.matrix * C.matrix).sum(axis=0)).ravel()
+    A = C.matrix
+    squares = np.bincount(A.indices, A.data**2, A.shape[1]) if problem.sparse else lengths_of(A) ** 2
     # A column that varies only in its last digits is the intercept again.
-    varies = squares > (problem.tolerance * C.shift[first:]) ** 2 * problem.weights.sum()
+    varies = squares > (problem.tolerance * C.shift[first:]) ** 2 * np.square(C.roots).sum()
     squares = squares * varies + problem.penalty[first:]
     used = squares > 0
     scaled = Operator(C, np.divide(1, np.sqrt(squares), out=np.zeros(len(used)), where=used), method)

@@ -4,12 +4,18 @@ The rank is judged on scaled columns, where the pseudo-inverse would minimize an
 relations among the columns are found there, and the norm is minimized subject to them.
 """
 
+import warnings
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
+from fastmf.linear.factor import Factor, condition_number
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import lengths_of
+from fastmf.linear.problem import Problem, lengths_of
 from fastmf.linear.products import product
+from fastmf.linear.refinement import refine
+from fastmf.linear.result import LeastSquaresResult, Spread, spread
 
 SIMILAR_UNITS = 1e3  # Within this ratio, pivoting is not worth its time.
 REFINEMENTS = 4  # A column in huge units needs its small coefficient to more digits than one solve gives.
@@ -64,3 +70,66 @@ class RowSpace:
             coordinates = solve_triangular(self._triangle, missing, trans="T", check_finite=False)
             short[self.tied] += product(self.basis, coordinates)
         return short
+
+
+@dataclass
+class Revealed:
+    """A factor of known rank. `order` and `pivoted` are of the scaled columns, less the intercept."""
+
+    factor: Factor
+    rank: int
+    order: Array  # The independent columns first.
+    pivoted: Array  # R of the columns in that order.
+
+    def row_space(self, problem: Problem) -> RowSpace:
+        first, noise = problem.first, min(problem.tolerance / self.factor.smallest, 1e-6)
+        T = relations(self.pivoted, self.rank - first, problem.tolerance, noise)
+        return RowSpace(T, self.order + first, self.factor.scale * problem.units)
+
+
+def _shortest(problem: Problem, R: Array, scale: Array, space: RowSpace, X: Array, norms: Array) -> Array:
+    """The shortest equivalent of X. Where the relations are too rough to keep the fit, X itself."""
+    units = problem.units[:, None]
+    short = space.shortest(X * units) / units
+    if problem.first:
+        short[0] -= R[0, 1:] @ (short - X)[1:] / R[0, 0]
+    # Allow the fit to change by a small part of the residual, or by little more than rounding.
+    rounding = 1e-7 * lengths_of(product(R, X)) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
+    fits = lengths_of(product(R, short - X)) <= 1e-3 * norms + rounding
+    if not fits.all():
+        message = (
+            "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return np.where(fits, short, X)
+
+
+def solve_revealed(
+    problem: Problem, R: Array, moments: Array, found: Revealed, method: str
+) -> LeastSquaresResult | None:
+    """R is any matrix with RᵀR = G whose first row alone holds the intercept."""
+    factor = found.factor
+    if (refined := refine(problem, factor, factor.times(factor.transposed_times(moments)))) is None:
+        return None
+    (X, norms), undetermined = refined, np.arange(0)
+    if found.rank < problem.width:
+        space = found.row_space(problem)
+        basic, X = X, _shortest(problem, R, factor.scale, space, X, norms)
+        norms, undetermined = np.hypot(norms, lengths_of(product(R, X - basic))), space.tied
+        if problem.first:  # The intercept is determined if the means obey the columns' relations.
+            means = R[0, space.tied] / problem.units[space.tied]
+            if np.linalg.norm(means - space.basis @ (space.basis.T @ means)) > 1e-8 * np.linalg.norm(means):
+                undetermined = np.r_[0, undetermined]
+
+    def spread_of_determined() -> Spread:
+        deviations, used = spread(factor.times(np.eye(found.rank)), problem.penalty)
+        deviations[undetermined] = np.nan
+        return deviations, used
+
+    condition = np.inf
+    if found.rank == problem.width:
+        condition = condition_number(R, 1 / problem.units)
+    elif found.rank == problem.height == len(R):
+        rows = (R * (problem.units.min() / problem.units)).T
+        condition = condition_number(np.asfortranarray(qr(rows, mode="r")[0][: len(R)]), np.ones(len(R)))
+    return LeastSquaresResult(X, found.rank, norms, condition, method, True, spread_of_determined)

@@ -1,34 +1,21 @@
 """QR and the SVD: for ill-conditioned matrices, and for those whose columns depend on one another."""
 
-import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 
 import numpy as np
 from scipy.linalg import lapack, qr, svd
 
 from fastmf._system.limits import require_memory
-from fastmf.linear.factor import (
-    Explicit,
-    Factor,
-    Triangular,
-    condition_number,
-    smallest_singular_value,
-    spread,
-    triangle_spread,
-)
+from fastmf.linear.cholesky import solve_full_rank
+from fastmf.linear.factor import Explicit, Triangular, smallest_singular_value
 from fastmf.linear.inputs import Array
-from fastmf.linear.minimum_norm import RowSpace, relations
+from fastmf.linear.minimum_norm import Revealed, solve_revealed
 from fastmf.linear.problem import Problem, lengths_of, unit_scale
 from fastmf.linear.products import product
-from fastmf.linear.refinement import MANY_TARGETS, refine, residual_norms
-from fastmf.linear.result import LeastSquaresResult, Spread
+from fastmf.linear.result import LeastSquaresResult
 
-SVD_COLUMNS = 100  # Up to here the SVD of R costs next to nothing.
-# Refining many right-hand sides of a large matrix would cost many times its QR, so they get R⁻¹QᵀB as it is.
-UNREFINED_OPERATIONS = 3e7
+SVD_COLUMNS = 32  # Up to here the SVD of R costs next to nothing.
 
 
 def _stacked(upper: Array, lower: Array) -> Array:
@@ -37,43 +24,26 @@ def _stacked(upper: Array, lower: Array) -> Array:
     return stack
 
 
-def _householder(stack: Array) -> tuple[Array, Array, Array]:
+def householder(stack: Array) -> tuple[Array, Array, Array]:
     """R, and the reflectors that make up Q in the two parts that LAPACK's dgemqrt takes."""
     n = stack.shape[1]
     V, T, _ = lapack.dgeqrt(min(*stack.shape, max(16, min(n // 8, 128))), stack, overwrite_a=True)
     return np.triu(V[:n]), V[:, : min(V.shape)], T
 
 
-def triangulate(problem: Problem, penalty: Array, rotate: bool = False) -> tuple[Array, Array]:
-    """R of √W D over √penalty, a block of rows at a time. Also DᵀWB or, with `rotate`, Qᵀ√W B."""
+def triangulate(problem: Problem, penalty: Array) -> tuple[Array, Array]:
+    """R of √W D over √penalty, a block of rows at a time. Also Qᵀ√W B."""
     n, k = problem.width, problem.B.shape[1]
     require_memory(96 * n * min(problem.height, n), f"factorizing a matrix of {n:,} columns")
-    blocks: Iterable[tuple[Array, Array]] = problem.blocks(n * (2 if problem.sparse else 16))
+    size = problem.block_rows(n * (2 if problem.sparse else 16))
+    blocks: Iterable[tuple[Array, Array]] = problem.blocks(None, size)
     if penalty.any():
         blocks = chain(blocks, [(np.diag(np.sqrt(penalty)), np.zeros((n, k)))])
-    R, right = np.empty((0, n)), np.zeros((0 if rotate else n, k))
+    R, rotated = np.empty((0, n)), np.empty((0, k))
     for block, targets in blocks:
-        R, V, T = _householder(_stacked(R, block))
-        if rotate:
-            right = lapack.dgemqrt(V, T, _stacked(right, targets), trans="T", overwrite_c=True)[0][:n]
-        else:
-            right += product(block.T, targets)
-    return np.asfortranarray(R), right
-
-
-@dataclass
-class Revealed:
-    """A factor of known rank. `order` and `pivoted` are of the scaled columns, less the intercept."""
-
-    factor: Factor
-    rank: int
-    order: Array  # The independent columns first.
-    pivoted: Array  # R of the columns in that order.
-
-    def row_space(self, problem: Problem) -> RowSpace:
-        first, noise = problem.first, min(problem.tolerance / self.factor.smallest, 1e-6)
-        T = relations(self.pivoted, self.rank - first, problem.tolerance, noise)
-        return RowSpace(T, self.order + first, self.factor.scale * problem.units)
+        R, V, T = householder(_stacked(R, block))
+        rotated = lapack.dgemqrt(V, T, _stacked(rotated, targets), trans="T", overwrite_c=True)[0][:n]
+    return np.asfortranarray(R), rotated
 
 
 def by_pivoting(problem: Problem, R: Array, scale: Array) -> Revealed | None:
@@ -115,72 +85,21 @@ def by_svd(problem: Problem, R: Array, scale: Array) -> Revealed | None:
     return Revealed(factor, first + count, order, centred)
 
 
-def _shortest(problem: Problem, R: Array, scale: Array, space: RowSpace, X: Array, norms: Array) -> Array:
-    """The shortest equivalent of X. Where the relations are too rough to keep the fit, X itself."""
-    units = problem.units[:, None]
-    short = space.shortest(X * units) / units
-    if problem.first:
-        short[0] -= R[0, 1:] @ (short - X)[1:] / R[0, 0]
-    # Allow the fit to change by a small part of the residual, or by little more than rounding.
-    rounding = 1e-7 * lengths_of(product(R, X)) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
-    fits = lengths_of(product(R, short - X)) <= 1e-3 * norms + rounding
-    if not fits.all():
-        message = (
-            "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return np.where(fits, short, X)
-
-
-def _finish(
-    problem: Problem, R: Array, moments: Array, found: Revealed, method: str
+def solve_orthogonal(
+    problem: Problem, method: str, lengths: Array | None = None
 ) -> LeastSquaresResult | None:
-    if (refined := refine(problem, found.factor, moments)) is None:
-        return None
-    (X, norms), undetermined = refined, np.arange(0)
-    if found.rank < problem.width:
-        space = found.row_space(problem)
-        X = _shortest(problem, R, found.factor.scale, space, X, norms)
-        norms, undetermined = residual_norms(problem, X), space.tied
-        if problem.first:  # The intercept is determined if the means obey the columns' relations.
-            means = R[0, space.tied] / problem.units[space.tied]
-            if np.linalg.norm(means - space.basis @ (space.basis.T @ means)) > 1e-8 * np.linalg.norm(means):
-                undetermined = np.r_[0, undetermined]
+    """Solve by "qr", by "svd" or, for "auto", by the cheaper one that succeeds.
 
-    def spread_of_determined() -> Spread:
-        deviations, used = spread(found.factor.times(np.eye(found.rank)), problem.penalty)
-        deviations[undetermined] = np.nan
-        return deviations, used
-
-    condition = np.inf
-    if found.rank == problem.width:
-        condition = condition_number(R, 1 / problem.units)
-    elif found.rank == problem.height:
-        rows = (R * (problem.units.min() / problem.units)).T
-        condition = condition_number(np.asfortranarray(_householder(rows)[0]), np.ones(len(R)))
-    return LeastSquaresResult(X, found.rank, norms, condition, method, True, spread_of_determined)
-
-
-def solve_orthogonal(problem: Problem, method: str) -> LeastSquaresResult | None:
-    """Solve by "qr", by "svd" or, for "auto", by the cheaper one that succeeds."""
-    n, k = problem.width, problem.B.shape[1]
-    unrefined = method != "svd" and k > MANY_TARGETS + n // 25 and k * problem.A.size > UNREFINED_OPERATIONS
-    R, right = triangulate(problem, problem.penalty, rotate=unrefined)
-    scale, moments = unit_scale(lengths_of(R)), product(R.T, right) if unrefined else right
-    if (
-        method != "svd"
-        and len(R) == n
-        and (smallest := smallest_singular_value(R, scale)) > problem.tolerance
-    ):
-        factor = Triangular(scale, smallest, problem.tolerance / smallest, R, np.arange(n))
-        if unrefined:
-            X, condition = factor.times(right), condition_number(R, 1 / problem.units)
-            of_triangle = partial(triangle_spread, R, problem.penalty)
-            return LeastSquaresResult(X, n, residual_norms(problem, X), condition, "qr", True, of_triangle)
-        if result := _finish(problem, R, moments, Revealed(factor, n, np.arange(n), R), "qr"):
+    A column's rounding error is taken to go with its length, unless other `lengths` are given.
+    """
+    R, rotated = triangulate(problem, problem.penalty)
+    scale = unit_scale(lengths_of(R) if lengths is None else lengths)
+    if method != "svd" and len(R) == problem.width and (smallest := smallest_singular_value(R, scale)):
+        factor = Triangular(scale, smallest, problem.tolerance / smallest, R, np.arange(len(R)))
+        if result := solve_full_rank(problem, factor, rotated, "qr"):
             return result
     for name in [method] if method != "auto" else ["qr", "svd"] if len(R) > SVD_COLUMNS else ["svd", "qr"]:
         found = (by_pivoting if name == "qr" else by_svd)(problem, R, scale)
-        if found and (result := _finish(problem, R, moments, found, name)):
+        if found and (result := solve_revealed(problem, R, product(R.T, rotated), found, name)):
             return result
     return None

@@ -5,54 +5,64 @@ residual r, which is computed from the caller's own numbers in double-double.
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from fastmf.linear.factor import Factor
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import EPS, Problem, lengths_of
-from fastmf.linear.products import product
+from fastmf.linear.problem import BLOCK_ENTRIES, EPS, Problem, lengths_of
+from fastmf.linear.threads import parts_for, summed
 
 MAX_STEPS = 40
 ACCEPTED_ERROR = 1e-7  # Relative; of a refinement that has stopped making progress.
 # Double-double costs a pass over A for each right-hand side. Many of them share one float64 pass instead,
 # if the least singular value is so large that float64 leaves at most ε / 0.003², or 2e-11.
-MANY_TARGETS = 3
-MANY_OPERATIONS = 1e6
-BENIGN_SINGULAR_VALUE = 0.003
+MANY_TARGETS, MANY_OPERATIONS, BENIGN_SINGULAR_VALUE = 3, 1e6, 0.003
+# After QR they do so at any condition, and are as accurate as from LAPACK, if refining costs many QRs.
+DEAR_OPERATIONS = 3e7
 
 
-def _residual_blocks(problem: Problem, X: Array) -> Iterator[tuple[Array, Array]]:
-    for block, targets in problem.blocks(512):
-        yield block, targets - product(X.T, block.T).T
+def float64_descent(problem: Problem, X: Array, homogeneous: bool = False) -> tuple[Array, Array]:
+    """DᵀWr and rᵀWr for each column r of B − DX or, if `homogeneous`, of −DX."""
+    (n, k), m = X.shape, problem.height
+    size = max(256, BLOCK_ENTRIES // (k if problem.sparse else n + k))
+    design = problem.design(np.zeros(n)) if problem.sparse else None
+
+    def blocks(part: slice) -> Iterator[tuple[Any, Array]]:
+        if design is None:
+            return problem.blocks(None, size, part)
+        runs = (slice(start, min(start + size, part.stop)) for start in range(part.start, part.stop, size))
+        return ((design[rows], problem.weighted(problem.B, rows)) for rows in runs)
+
+    def share(part: slice) -> Array:
+        sums = np.zeros((n + 1, k))
+        for block, targets in blocks(part):
+            excess = block @ X
+            if not homogeneous:
+                excess -= targets
+            sums[:n] -= block.T @ excess
+            sums[n] += np.einsum("ij,ij->j", excess, excess)
+        return sums
+
+    sums = summed(share, m, parts_for(2 * problem.A.size * (k + 8), m // size))
+    return sums[:n], sums[n]
 
 
-def residual_norms(problem: Problem, X: Array) -> Array:
-    if problem.sparse:
-        return lengths_of(problem.weighted(problem.B) - problem.design(np.zeros(len(X))) @ X)
-    return np.sqrt(sum(lengths_of(residuals) ** 2 for _, residuals in _residual_blocks(problem, X)))
-
-
-def _float64_descent(problem: Problem, X: Array) -> tuple[Array, Array]:
-    descent, squares = np.zeros_like(X), np.zeros(X.shape[1])
-    for block, residuals in _residual_blocks(problem, X):
-        descent += product(block.T, residuals)
-        squares += lengths_of(residuals) ** 2
-    return descent, squares
-
-
-def refine(problem: Problem, factor: Factor, moments: Array) -> tuple[Array, Array] | None:
-    """Solve G X = moments, which is DᵀWB. Return X and the residual norms, or None if that fails."""
-    high = factor.times(factor.transposed_times(moments))
+def refine(
+    problem: Problem, factor: Factor, high: Array, backward_stable: bool = False
+) -> tuple[Array, Array] | None:
+    """The solution and its residual norms from a first solution `high`, or None if that fails."""
     low, descent = np.zeros_like(high), np.zeros_like(high)
-    k, penalty, scale = high.shape[1], problem.penalty[:, None], factor.scale[:, None]
-    many = k > MANY_TARGETS and k * problem.A.size > MANY_OPERATIONS and not problem.sparse
-    in_float64 = many and factor.smallest > BENIGN_SINGULAR_VALUE
-    target_norms = lengths_of(problem.weighted(problem.B))
+    (n, k), penalty, scale = high.shape, problem.penalty[:, None], factor.scale[:, None]
+    operations, target_norms = k * problem.A.size, problem.target_norms
+    many = k > MANY_TARGETS and operations > MANY_OPERATIONS and not problem.sparse
+    dear = backward_stable and k > MANY_TARGETS + n // 25 and operations > DEAR_OPERATIONS
+    in_float64 = dear or (many and factor.smallest > BENIGN_SINGULAR_VALUE)
     squares, previous, active = np.zeros(k), np.full(k, np.inf), np.ones(k, dtype=bool)
     for _ in range(MAX_STEPS):
         if in_float64:
-            descent, squares = _float64_descent(problem, high)
+            descent, squares = float64_descent(problem, high)
         else:
             for target in np.flatnonzero(active).tolist():
                 descent[:, target], squares[target] = problem.descent(target, high[:, target], low[:, target])

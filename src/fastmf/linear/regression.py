@@ -5,11 +5,16 @@ from typing import Any, Self
 
 import numpy as np
 
+from fastmf._kernels.products import add_product
 from fastmf._system.checks import check_choice
 from fastmf._system.estimator import Estimator
-from fastmf.linear.frames import frame_matrix, is_frame
-from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights, require_finite
-from fastmf.linear.least_squares import solve
+from fastmf._system.threads import thread_count
+from fastmf.linear.frames import frame_blocks, frame_matrix, is_frame
+from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights, is_sparse, require_finite
+from fastmf.linear.least_squares import regress
+from fastmf.linear.threads import blas_within_quota
+
+SERIAL_ENTRIES = 200_000  # Fewer are multiplied sooner than a thread wakes.
 
 
 @dataclass(eq=False, repr=False)
@@ -40,9 +45,8 @@ class LinearRegression(Estimator):
         X, names = frame_matrix(X) if is_frame(X) else (X, None)
         X, intercept = as_matrix("X", X), bool(self.fit_intercept)
         y, weights = _targets_and_weights(y, sample_weight, X.shape[0])
-        result = solve(X, y, weights, self.ridge, self.method, intercept, ("X", "y"))
+        result, (deviations, used) = regress(X, y, weights, self.ridge, self.method, intercept)
 
-        deviations, used = result._spread()
         freedom = (len(y) if weights is None else np.count_nonzero(weights)) - used
         noise = result.residual_norm / (np.sqrt(freedom) if freedom > 0 else np.nan)
         both = np.array(np.broadcast_arrays(result.solution.T, noise[:, None] * deviations))
@@ -69,17 +73,16 @@ class LinearRegression(Estimator):
         """Of shape (m,), or (m, k) for k targets."""
         if not hasattr(self, "coef_"):
             raise self._not_fitted()
-        if is_frame(X):
-            X, _ = frame_matrix(
-                X, list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
-            )
-        X = as_matrix("X", X)
-        if X.shape[1] != self.n_features_in_:
-            raise ValueError(
-                f"X has {X.shape[1]} features, but the model was fitted on {self.n_features_in_}"
-            )
-        require_finite("X", X)
-        return X @ self.coef_.T + self.intercept_
+        names = list(self.feature_names_in_) if hasattr(self, "feature_names_in_") else None
+        blocks = [as_matrix("X", block) for block in (frame_blocks(X, names)[0] if is_frame(X) else [X])]
+        if (width := sum(block.shape[1] for block in blocks)) != self.n_features_in_:
+            raise ValueError(f"X has {width} features, but the model was fitted on {self.n_features_in_}")
+        predicted = _product(blocks, self.coef_, self.intercept_)
+        if not np.isfinite(
+            predicted
+        ).all():  # NaN and infinity in X end up here, so X needs no pass of its own.
+            require_finite("X", frame_matrix(X, names)[0] if is_frame(X) else blocks[0])
+        return predicted
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """R², averaged over the targets. A constant target scores 1 if it is predicted exactly, else 0."""
@@ -102,6 +105,21 @@ class LinearRegression(Estimator):
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
         tags.target_tags.required = tags.target_tags.multi_output = tags.input_tags.sparse = True
         return tags
+
+
+def _product(blocks: list[Any], coef: Array, intercept: Any) -> Array:
+    """X coefᵀ + intercept, where X is the `blocks` side by side."""
+    if is_sparse(blocks[0]):
+        return blocks[0] @ coef.T + intercept
+    if coef.ndim == 2:
+        with blas_within_quota(), np.errstate(invalid="ignore"):
+            return (blocks[0] if len(blocks) == 1 else np.hstack(blocks)) @ coef.T + intercept
+    predicted, coef = np.full(len(blocks[0]), intercept, np.float64), np.ascontiguousarray(coef, np.float64)
+    n_threads = thread_count(None) if len(predicted) * len(coef) > SERIAL_ENTRIES else 1
+    for block in blocks:
+        add_product(block, coef, predicted, n_threads)
+        coef = coef[block.shape[1] :]
+    return predicted
 
 
 def _targets_and_weights(y: Any, weights: Any, rows: int) -> tuple[Array, Array | None]:

@@ -5,10 +5,22 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from fastmf.linear.inputs import Array
+from fastmf.linear.problem import lengths_of
 
 # Each unknown's standard error for noise of variance 1, and the degrees of freedom that the fit used.
 Spread = tuple[Array | float, float]
+
+
+def spread(F: Array, penalty: Array) -> tuple[Array, float]:
+    """The coefficients' covariance is G⁻¹(G − P)G⁻¹, with G⁻¹ = FFᵀ and P = diag(penalty)."""
+    variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
+    if penalty.any():
+        used -= float(penalty @ variances)  # The trace of the hat matrix.
+        variances -= lengths_of(np.sqrt(penalty)[:, None] * (F @ F.T)) ** 2
+    return np.sqrt(np.maximum(variances, 0)), used
 
 
 def unknown_spread() -> Spread:

@@ -7,12 +7,14 @@ from fastmf._system.limits import require_memory
 from fastmf.linear.centred import Centred
 from fastmf.linear.cholesky import factorize
 from fastmf.linear.factor import condition_number
-from fastmf.linear.orthogonal import by_pivoting, solve_orthogonal, triangulate
+from fastmf.linear.gram import gram
+from fastmf.linear.orthogonal import by_pivoting, householder, solve_orthogonal, triangulate
 from fastmf.linear.problem import EPS, Problem, lengths_of, unit_scale
-from fastmf.linear.products import add_gram, product
+from fastmf.linear.products import product
 from fastmf.linear.result import LeastSquaresResult
 
 MAX_STEPS = 4
+SIMILAR_LENGTHS = 32  # Mixing columns costs the shorter ones this factor in accuracy, at most.
 
 
 def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
@@ -21,20 +23,20 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
         return None
     require_memory(24 * problem.height**2, f"a Gram matrix of {problem.height:,} rows")
     C, ridge = Centred(problem), problem.ridge
-    if problem.sparse:
-        G = (C.matrix @ C.matrix.T).toarray()
-    else:
-        G = add_gram(np.zeros((problem.height, problem.height), order="F"), C.matrix.T)
-        G += np.triu(G, 1).T
+    turned = C.matrix.T.tocsr() if problem.sparse else C.matrix.T
+    G, _ = gram(
+        Problem(turned, np.ones((turned.shape[0], 1)), None, 0, False, problem.names), np.zeros(len(C.u))
+    )
     # What centring leaves below this is rounding error.
-    noise = 1e-12 * G.diagonal().max() + problem.weights.max() * np.sum((problem.tolerance * C.shift) ** 2)
-    G = C.project(C.project(G).T)
+    noise = 1e-12 * G.diagonal().max() + np.sum((problem.tolerance * C.roots.max() * C.shift) ** 2)
+    if problem.first:
+        G = C.project(C.project(np.triu(G) + np.triu(G, 1).T).T)
     # Neither u nor a row of weight zero has a part in y, so any positive eigenvalue will do for them.
     typical = G.diagonal().max()
     if problem.first:
         G += np.outer(typical * C.u, C.u)
     G[np.diag_indices(len(G))] += ridge + typical * (C.roots == 0)
-    if (factored := factorize(np.asfortranarray(G))) is None:
+    if (factored := factorize(G, overwrite=True)) is None:
         return None
     R, _, smallest = factored
     if (typical + ridge) * smallest**2 < noise:
@@ -54,7 +56,30 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
     return LeastSquaresResult(C.with_intercept(X), rank, lengths_of(residuals), condition, "cholesky")
 
 
-def solve_wide_ridge(problem: Problem, method: str) -> LeastSquaresResult | None:
+def solve_wide_orthogonal(problem: Problem, method: str) -> LeastSquaresResult | None:
+    """With A = LQᵀ and x = Qz, ‖x‖ = ‖z‖: the square problem in L has the same shortest solution."""
+    if problem.ridge:
+        return _solve_ridge(problem, method)
+    A, first = problem.A.toarray() if problem.sparse else problem.A, problem.first
+    lengths = lengths_of(problem.weighted(A).astype(np.float64, copy=False))
+    if (problem.units != 1).any() or not 0 < lengths.max() <= SIMILAR_LENGTHS * lengths[lengths > 0].min(
+        initial=np.inf
+    ):
+        return solve_orthogonal(problem, method)
+    require_memory(16 * A.size, f"factorizing a matrix of {problem.width:,} columns")
+    R, V, T = householder(np.array(A.T, np.float64, order="F"))
+    square = Problem(R.T, problem.B, problem.weights, 0, bool(first), problem.names)
+    square.tolerance = problem.tolerance
+    ones = lengths_of(problem.weighted(np.ones((len(A), first))))
+    if (result := solve_orthogonal(square, method, np.r_[ones, np.full(len(R), lengths.max())])) is None:
+        return None
+    Z, X = result.solution, np.zeros((A.shape[1], problem.B.shape[1]), order="F")
+    X[: len(R)] = Z[first:]
+    X = np.r_[Z[:first], lapack.dgemqrt(V, T, X, overwrite_c=True)[0]]
+    return LeastSquaresResult(X, result.rank, result.residual_norm, result.condition, result.method)
+
+
+def _solve_ridge(problem: Problem, method: str) -> LeastSquaresResult | None:
     """A ridge keeps x in the row space. With x = Qz for an orthonormal basis Q of it, ‖x‖ = ‖z‖."""
     R, _ = triangulate(problem, np.zeros(0))
     if (found := by_pivoting(problem, R, unit_scale(lengths_of(R)))) is None:

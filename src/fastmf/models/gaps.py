@@ -7,17 +7,11 @@ import numpy as np
 
 from fastmf.backends.dense import Doubles
 from fastmf.data.arrays import nulls, plain, to_arrow, to_numpy
-from fastmf.linear.frames import is_frame
+from fastmf.linear.frames import is_frame, library_of, numbers_of, table_of
 from fastmf.linear.inputs import as_floats, is_sparse
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-
-def library_of(value: Any) -> str:
-    """ "pandas" or "polars" for their frames, subclasses included."""
-    loaded = (name for name in ("pandas", "polars") if name in sys.modules)
-    return next((name for name in loaded if isinstance(value, sys.modules[name].DataFrame)), "")
 
 
 class GappyArray:
@@ -43,14 +37,12 @@ class GappyArray:
 
 class GappyFrame:
     def __init__(self, source: Any) -> None:
-        from fastmf.data.tables import as_table
-
         self.source, self.library = source, library_of(source)
-        self.table = as_table(source.reset_index(drop=True) if self.library == "pandas" else source)
+        self.table = table_of(source)
         self.names: list[str] = self.table.column_names
         self.numbers: Doubles = np.empty(self.table.shape, order="F")
         for at, column in enumerate(self.table.columns):
-            self.numbers[:, at] = _numbers(plain(column), self.names[at])
+            self.numbers[:, at] = numbers_of(column, self.names[at])
 
     def filled(self, estimates: Doubles) -> Any:
         import pyarrow as pa
@@ -83,15 +75,6 @@ class GappyFrame:
         return (pa.RecordBatch if isinstance(source, pa.RecordBatch) else pa.Table).from_arrays(
             columns, schema=schema
         )
-
-
-def _numbers(cells: "pa.Array", name: str) -> Doubles:
-    from pyarrow import types
-
-    kinds = types.is_floating, types.is_integer, types.is_boolean, types.is_decimal, types.is_null
-    if not any(is_kind(cells.type) for is_kind in kinds):
-        raise TypeError(f"column {name!r} must hold numbers, not {cells.type}: drop it or encode it first")
-    return np.where(nulls(cells), np.nan, to_numpy(cells.cast("float64", safe=False)))
 
 
 def _filled_column(cells: "pa.Array", gaps: Any, estimates: Doubles) -> "pa.Array":

@@ -15,8 +15,9 @@ from fastmf._system.limits import require_memory
 from fastmf._system.progress import progress
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.backends.dense import Doubles, slices
+from fastmf.linear.frames import library_of
 from fastmf.models.factor_analysis import analyze
-from fastmf.models.gaps import GappyArray, GappyFrame, library_of, with_gaps
+from fastmf.models.gaps import GappyArray, GappyFrame, with_gaps
 from fastmf.models.model import MAX_RANK
 
 BLOCK_CELLS = 1 << 20

@@ -8,13 +8,12 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from fastmf._kernels.condition cimport estimate_norm
+from fastmf._kernels.design cimport Design, Matrix, at, design_of, in_range, round_up, vectorized, view, weight
 from fastmf._kernels.double_double cimport (
     LANES, Pair, Sums, add_dot, add_lanes, less_product, over, plus, square_root, subtract_multiple, tidy,
     times
 )
 
-# Within these sums of squares no product overflows, and no low part that matters underflows.
-cdef double SMALLEST = 1e-140, LARGEST = 1e140
 cdef double MAX_CONDITION = 1e11  # Of the scaled columns. Its square times 1e-32 leaves ten digits.
 cdef double MAX_SINGULAR_CONDITION = 1e4  # Above it, rounding in the data can move the shortest solution.
 cdef double DEPENDENT = 1e-29  # A column with only this share of its squares left depends on earlier ones.
@@ -56,8 +55,8 @@ cdef inline Pair weighted_dot(Work* work, Py_ssize_t column) noexcept nogil:
     return add_lanes(Pair(0, 0), &sums)
 
 
-cdef double eliminate(Work* work, Py_ssize_t j, double penalty) noexcept nogil:
-    """Compute column j of R from the columns before it, and return its sum of squares."""
+cdef vectorized eliminate(Work* work, Py_ssize_t j, double penalty, double* squared_length) noexcept nogil:
+    """Compute column j of R from the columns before it, and its sum of squares."""
     cdef Pair* column = work.R + j * work.width
     cdef Pair* earlier
     cdef Pair entry
@@ -75,7 +74,7 @@ cdef double eliminate(Work* work, Py_ssize_t j, double penalty) noexcept nogil:
     if j < work.width and entry.high > DEPENDENT * squares.high and (penalty or work.rank < work.height):
         column[work.rank], work.kept[work.rank] = square_root(entry), j
         work.rank += 1
-    return squares.high
+    squared_length[0] = squares.high
 
 
 cdef void factor_rows(Work* work) noexcept nogil:
@@ -90,8 +89,8 @@ cdef void factor_rows(Work* work) noexcept nogil:
             work.S[j * n + i] = square_root(entry) if i == j else over(entry, work.S[i * n + i])
 
 
-cdef double substitute(Work* work, Py_ssize_t target) noexcept nogil:
-    """Solve Rx = z, for z this column of `work.R`, and return the residual norm."""
+cdef vectorized substitute(Work* work, Py_ssize_t target, double* residual_norm) noexcept nogil:
+    """Solve Rx = z, for z this column of `work.R`."""
     cdef Py_ssize_t n = work.width, i, j
     cdef Pair* z = work.R + target * n
     cdef Pair negative
@@ -113,7 +112,7 @@ cdef double substitute(Work* work, Py_ssize_t target) noexcept nogil:
     for i in range(work.rows):
         residual = work.high[i] + work.low[i]
         squares += work.weights[i] * residual * residual
-    return sqrt(squares)
+    residual_norm[0] = sqrt(squares)
 
 
 cdef double checked_condition(Work* work, double* scale, double* triangle) noexcept nogil:
@@ -137,19 +136,21 @@ cdef double checked_condition(Work* work, double* scale, double* triangle) noexc
     return condition
 
 
-def solve_small(
-    const double[:, :] A, const double[:, :] B, const double[:] weights, double ridge,
-    double[:, ::1] solution, double[::1] residual_norms, double[::1, :] R,
-):
-    """Fill the three outputs, and return the rank and the condition number. R is valid at full rank only.
+def solve_extended(A, B, weights, double ridge, solution, residual_norms, triangle):
+    """Fill the outputs, and return the rank and the condition number.
 
+    They are contiguous: `solution` by rows, and `triangle`, which at full rank gets R, by columns.
     A `solution` with one row more than A has columns asks for an intercept, which comes first.
     Rank 0 declines the problem: a number is extreme or not finite, or the result would be inaccurate.
     """
-    cdef Py_ssize_t m = A.shape[0], width = solution.shape[0], first = width - A.shape[1], k = B.shape[1]
-    cdef Py_ssize_t rows = (m + LANES - 1) // LANES * LANES, i, j
-    cdef bint weighted = weights is not None, usable = True
-    cdef double squares, condition = 0
+    cdef Design design = design_of(A, B, weights, 0)
+    cdef Matrix X = view(solution)
+    cdef double* norms = <double*> view(residual_norms).data
+    cdef double* R = <double*> view(triangle).data
+    cdef Py_ssize_t m = design.A.rows, width = X.rows, first = width - design.width, k = X.columns
+    cdef Py_ssize_t rows = round_up(m, LANES), i, j
+    cdef bint usable = True
+    cdef double squares = 0, condition = 0
     cdef Work work = Work(m, rows, width, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
     cdef double* scale = <double*> calloc((width + k + 3) * (rows + 4 * width), sizeof(double))
     if scale == NULL:
@@ -161,22 +162,21 @@ def solve_small(
     work.kept = <Py_ssize_t*> (work.R + width * (width + k))
     with nogil:
         for i in range(m):
-            work.weights[i] = weights[i] if weighted else 1
-            work.columns[i] = 1
+            work.weights[i], work.columns[i] = weight(design.weights, i), 1
             for j in range(first, width):
-                work.columns[j * rows + i] = A[i, j - first]
+                work.columns[j * rows + i] = at(design.A, i, j - first)
             for j in range(k):
-                work.columns[(width + j) * rows + i] = B[i, j]
+                work.columns[(width + j) * rows + i] = at(design.B, i, j)
         for j in range(width + k):
-            squares = eliminate(&work, j, ridge if first <= j < width else 0)
-            usable &= SMALLEST < squares < LARGEST
+            eliminate(&work, j, ridge if first <= j < width else 0, &squares)
+            usable &= in_range(squares)
             if j < width:
                 scale[j] = 1 / sqrt(squares)
         if usable and (work.rank == width or not (first or ridge)):
-            condition = checked_condition(&work, scale, &R[0, 0])
+            condition = checked_condition(&work, scale, R)
         for j in range(k if condition else 0):
-            residual_norms[j] = substitute(&work, width + j)
+            substitute(&work, width + j, norms + j)
             for i in range(width):
-                solution[i, j] = work.x[i].high
+                (<double*> X.data)[i * k + j] = work.x[i].high
         free(scale)
     return work.rank if condition else 0, condition

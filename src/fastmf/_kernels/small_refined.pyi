@@ -2,12 +2,12 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-def solve_small(
+def solve_refined(
     A: NDArray[Any],
     B: NDArray[Any],
     weights: NDArray[Any] | None,
     ridge: float,
+    least: float,
     solution: NDArray[Any],
     residual_norms: NDArray[Any],
-    R: NDArray[Any],
-) -> tuple[int, float]: ...
+) -> float: ...

@@ -1,0 +1,78 @@
+# A least-squares problem as its kernels read it: in the caller's own memory, in any layout.
+
+from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport int32_t, int64_t
+
+
+cdef extern from "design.h" nogil:
+    ctypedef void vectorized "WIDEST_VECTORS void"  # A function returning this is built for each width.
+    enum: TILE_ROWS, TILE_COLUMNS
+    void add_tile_product(
+        double* out, double sign, const double* a, const double* b, Py_ssize_t depth, Py_ssize_t span
+    )
+
+cdef enum:
+    MAX_PARTS = 64
+
+ctypedef fused index:  # Of a CSR matrix.
+    int32_t
+    int64_t
+
+ctypedef struct Matrix:
+    void* data
+    Py_ssize_t rows, columns, row_step, column_step
+    bint single
+
+ctypedef struct Design:  # The rows (1, aᵢ) if `first` is 1, and aᵢ if it is 0.
+    Matrix A, B, weights
+    Py_ssize_t first, width
+
+
+cdef inline Matrix view(object array) except *:
+    """Of an aligned float array that the caller keeps alive. A vector is a column, and None has no data."""
+    cdef Py_buffer buffer
+    cdef Matrix M = Matrix(NULL, 0, 1, 0, 0, False)
+    if array is not None:
+        PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
+        M = Matrix(buffer.buf, buffer.shape[0], 1, buffer.strides[0] // buffer.itemsize, 0, buffer.itemsize == 4)
+        if buffer.ndim == 2:
+            M.columns, M.column_step = buffer.shape[1], buffer.strides[1] // buffer.itemsize
+        PyBuffer_Release(&buffer)
+    return M
+
+
+cdef inline Design design_of(object A, object B, object weights, Py_ssize_t first) except *:
+    cdef Matrix matrix = view(A)
+    return Design(matrix, view(B), view(weights), first, first + matrix.columns)
+
+
+cdef inline double at(Matrix M, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+    if M.single:
+        return (<const float*> M.data)[i * M.row_step + j * M.column_step]
+    return (<const double*> M.data)[i * M.row_step + j * M.column_step]
+
+
+cdef inline double weight(Matrix weights, Py_ssize_t i) noexcept nogil:
+    return (<const double*> weights.data)[i * weights.row_step] if weights.data else 1
+
+
+cdef inline bint in_range(double squares) noexcept nogil:
+    """Within these sums of squares no product overflows, and no low part that matters underflows."""
+    return 1e-140 < squares < 1e140
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t step) noexcept nogil:
+    return (n + step - 1) // step * step
+
+
+cdef inline double* on_line(double* memory) noexcept nogil:
+    """The start of the next cache line, at most 7 entries on."""
+    return memory + (-<size_t> memory) % 64 // sizeof(double)
+
+
+cdef inline Py_ssize_t parts_for(Py_ssize_t entries, Py_ssize_t entries_per_part) noexcept nogil:
+    """The parts depend on the size alone, so their sums are the same on any number of threads."""
+    cdef Py_ssize_t parts = 1
+    while parts < MAX_PARTS and 2 * parts * entries_per_part <= entries:
+        parts *= 2
+    return parts
