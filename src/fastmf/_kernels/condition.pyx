@@ -5,6 +5,8 @@ LAPACK's estimate is of the 1-norm, which for a large matrix can be a thousand t
 
 from libc.math cimport INFINITY, fabs, sqrt
 
+from fastmf._kernels.design cimport dot
+
 cdef enum:
     STEPS = 3
 
@@ -23,21 +25,6 @@ cdef double normalize(double* v, Py_ssize_t n) noexcept nogil:
     for i in range(n):
         v[i] *= shrink
     return length
-
-
-cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
-    cdef double lanes[4]
-    cdef double total
-    cdef Py_ssize_t group, i
-    for i in range(4):
-        lanes[i] = 0
-    for group in range(n // 4):
-        for i in range(4):
-            lanes[i] += a[4 * group + i] * b[4 * group + i]
-    total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
-    for i in range(n // 4 * 4, n):
-        total += a[i] * b[i]
-    return total
 
 
 cdef inline void add_multiple(double* v, const double* a, double multiple, Py_ssize_t n) noexcept nogil:

@@ -11,8 +11,10 @@
 
 #ifdef _MSC_VER
 #define ACROSS_LANES
+#define prefetch(address)
 #else
 #define ACROSS_LANES _Pragma("omp simd")
+#define prefetch __builtin_prefetch
 #endif
 
 enum { TILE_ROWS = 4, TILE_COLUMNS = 8 };

@@ -7,6 +7,7 @@ from libc.stdint cimport int32_t, int64_t
 cdef extern from "design.h" nogil:
     ctypedef void vectorized "WIDEST_VECTORS void"  # A function returning this is built for each width.
     enum: TILE_ROWS, TILE_COLUMNS
+    void prefetch(const void* address)
     void add_tile_product(
         double* out, double sign, const double* a, const double* b, Py_ssize_t depth, Py_ssize_t span
     )
@@ -54,6 +55,29 @@ cdef inline double at(Matrix M, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
 
 cdef inline double weight(Matrix weights, Py_ssize_t i) noexcept nogil:
     return (<const double*> weights.data)[i * weights.row_step] if weights.data else 1
+
+
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef double lanes[4]
+    cdef double total
+    cdef Py_ssize_t group, i
+    for i in range(4):
+        lanes[i] = 0
+    for group in range(n // 4):
+        for i in range(4):
+            lanes[i] += a[4 * group + i] * b[4 * group + i]
+    total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for i in range(n // 4 * 4, n):
+        total += a[i] * b[i]
+    return total
+
+
+cdef inline void prefetch_share(Matrix M, Py_ssize_t start, Py_ssize_t rows, Py_ssize_t j) noexcept nogil:
+    """Ask for the j-th of `M.columns` shares of the memory that these rows lie in, if M is contiguous."""
+    cdef Py_ssize_t size = 4 if M.single else 8, offset
+    cdef Py_ssize_t first = start * M.row_step + j * (M.column_step if M.row_step == 1 else rows)
+    for offset from 0 <= offset < rows * size by 64:
+        prefetch(<const char*> M.data + first * size + offset)
 
 
 cdef inline bint in_range(double squares) noexcept nogil:

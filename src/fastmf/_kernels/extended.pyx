@@ -5,7 +5,8 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memset
 
 from fastmf._kernels.design cimport (
-    MAX_PARTS, Design, Matrix, at, design_of, index, on_line, parts_for, round_up, vectorized, view, weight
+    MAX_PARTS, Design, Matrix, at, design_of, index, on_line, parts_for, prefetch_share, round_up,
+    vectorized, view, weight
 )
 from fastmf._kernels.double_double cimport (
     LANES, Pair, Sums, add_dot, add_lanes, plus, subtract_multiple, tidy, times
@@ -58,6 +59,7 @@ cdef vectorized add_tile(
         residual = times(weights[i], residual)
         high[i], low[i] = residual.high, residual.low
     for j in range(design.width):
+        prefetch_share(design.A, start + TILE, TILE, j)
         add_dot(sums + j, tile + j * STRIDE, high, low, padded)
 
 

@@ -7,8 +7,8 @@ from cython.parallel cimport prange, threadid
 from libc.math cimport sqrt
 
 from fastmf._kernels.design cimport (
-    TILE_COLUMNS, TILE_ROWS, Design, Matrix, add_tile_product, at, design_of, index, on_line, round_up,
-    vectorized, weight
+    TILE_COLUMNS, TILE_ROWS, Design, Matrix, add_tile_product, at, design_of, index, on_line, prefetch_share,
+    round_up, vectorized, weight
 )
 
 STRIP_ROWS, SPAN_STEP = STRIP + 1, TILE_COLUMNS
@@ -53,6 +53,8 @@ cdef vectorized add_strip(
         for j in range(span):
             strip[i * span + j] *= root
     for i from 0 <= i < design.width by TILE_ROWS:
+        for j in range(i, i + TILE_ROWS):
+            prefetch_share(design.A, start + STRIP, STRIP, j)
         add_products(G, i, strip, rows, span, 1)
 
 

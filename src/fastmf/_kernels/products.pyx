@@ -2,28 +2,41 @@
 
 from cython.parallel cimport prange
 
-from fastmf._kernels.design cimport TILE_COLUMNS, Matrix, at, index, vectorized, view
+from fastmf._kernels.design cimport TILE_COLUMNS, Matrix, at, index, prefetch_share, vectorized, view
 
 cdef enum:
     RUN = 256  # Rows whose sums stay in cache.
+    AHEAD = 16  # rows
+
+
+cdef inline double row_times(Matrix A, Py_ssize_t i, const double* x) noexcept nogil:
+    cdef double lanes[TILE_COLUMNS]
+    cdef double total = 0
+    cdef Py_ssize_t whole = A.columns // TILE_COLUMNS * TILE_COLUMNS, j, lane
+    for lane in range(TILE_COLUMNS):
+        lanes[lane] = 0
+    for j from 0 <= j < whole by TILE_COLUMNS:
+        for lane in range(TILE_COLUMNS):
+            lanes[lane] += at(A, i, j + lane) * x[j + lane]
+    for j in range(whole, A.columns):
+        total += at(A, i, j) * x[j]
+    for lane in range(TILE_COLUMNS):
+        total += lanes[lane]
+    return total
 
 
 cdef vectorized add_rows_times(
     Matrix A, const double* x, double* out, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    cdef double lanes[TILE_COLUMNS]
-    cdef Py_ssize_t whole = A.columns // TILE_COLUMNS * TILE_COLUMNS if A.column_step == 1 else 0, i, j, lane
-    for i in range(start, stop if whole else start):
-        for lane in range(TILE_COLUMNS):
-            lanes[lane] = 0
-        for j from 0 <= j < whole by TILE_COLUMNS:
-            for lane in range(TILE_COLUMNS):
-                lanes[lane] += at(A, i, j + lane) * x[j + lane]
-        for lane in range(TILE_COLUMNS):
-            out[i] += lanes[lane]
-    for j in range(whole, A.columns):
+    cdef Py_ssize_t i, j
+    if A.column_step == 1 and A.columns >= TILE_COLUMNS:
         for i in range(start, stop):
-            out[i] += at(A, i, j) * x[j]
+            prefetch_share(A, i + AHEAD, A.columns, 0)
+            out[i] += row_times(A, i, x)
+    else:
+        for j in range(A.columns):
+            for i in range(start, stop):
+                out[i] += at(A, i, j) * x[j]
 
 
 def add_product(A, const double[::1] x, double[::1] out, int n_threads):

@@ -47,7 +47,7 @@ class Centred:
             pair = np.array([residual, image]).T
             return lengths_of(pair) ** 2, self.transposed_times(pair).T
         A, first = self.matrix, self.problem.first
-        shares = np.zeros((parts_for(256 * A.nnz, A.nnz // (32 * A.shape[1])), 2 + A.shape[1], 2))
+        shares = np.zeros((parts_for(1024 * A.nnz, A.nnz // (32 * A.shape[1])), 2 + A.shape[1], 2))
         along_u = np.einsum("i,i->", self._turned_u, direction) if first else 0
         vectors = self.u, residual, image, step, direction, along_u
         sparse_sweep(A.indptr, A.indices, A.data, *vectors, shares, thread_count(None))

@@ -18,12 +18,12 @@ PANEL_COLUMNS = 64
 
 def gram(problem: Problem, shift: Array) -> tuple[Array, Array]:
     """Of the design less `shift`. G is in Fortran order, and only its upper triangle counts."""
-    m, n, k = problem.height, problem.width, problem.B.shape[1]
+    n, k = problem.width, problem.B.shape[1]
     if problem.sparse:
         return _sparse(problem, shift)
     if n + k <= NARROW_COLUMNS and k <= n:
         return _narrow(problem, shift)
-    if m >= 16 * n:
+    if not problem.squarish:
         return gram_in_parts(problem, shift)
     G, moments = np.zeros((n, n), order="F"), np.zeros((n, k))
     for block, targets in problem.blocks(shift, BLOCK_ROWS):
@@ -35,7 +35,7 @@ def gram(problem: Problem, shift: Array) -> tuple[Array, Array]:
 def gram_in_parts(problem: Problem, shift: Array, triangle: Array | None = None) -> tuple[Array, Array]:
     """The same or, given an upper triangle, that of the design times it."""
     m, n, k = problem.height, problem.width, problem.B.shape[1]
-    size = problem.block_rows(min(4 * n, BLOCK_ROWS))
+    size = problem.block_rows(min(8 * n, BLOCK_ROWS))
     edges = np.linspace(0, n, 2 + min(n // PANEL_COLUMNS, 5), dtype=int)
 
     def share(rows: slice) -> Array:
@@ -58,7 +58,7 @@ def gram_in_parts(problem: Problem, shift: Array, triangle: Array | None = None)
 def _narrow(problem: Problem, shift: Array) -> tuple[Array, Array]:
     n, k = problem.width, problem.B.shape[1]
     span = n + k + -(n + k) % normal.SPAN_STEP
-    parts = parts_for(8 * problem.height * span**2, problem.height // (16 * span))
+    parts = parts_for(32 * problem.height * span**2, problem.height // (16 * span))
     shares, padded_shift = np.zeros((parts, span, span)), np.zeros(span)
     strips = np.zeros((min(parts, thread_count(None)), normal.STRIP_ROWS * span))
     padded_shift[:n] = shift
@@ -70,7 +70,7 @@ def _narrow(problem: Problem, shift: Array) -> tuple[Array, Array]:
 def _sparse(problem: Problem, shift: Array) -> tuple[Array, Array]:
     D, n = problem.design(shift), problem.width
     pairs = D.nnz**2 // problem.height
-    shares = np.zeros((parts_for(16 * pairs, min(pairs // (16 * n * n), 16)), n, n))
+    shares = np.zeros((parts_for(64 * pairs, min(pairs // (16 * n * n), 16)), n, n))
     normal.sparse_gram(D.indptr, D.indices, D.data, shares, thread_count(None))
     G = shares[0] if len(shares) == 1 else shares.sum(axis=0)
     return G.T, D.T @ problem.weighted(problem.B)

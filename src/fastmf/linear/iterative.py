@@ -95,7 +95,7 @@ def _probe(M: Operator) -> tuple[float, bool]:
     missed = known - trail[-1]
     found = _norm(missed) <= ACCEPTED_ERROR
     # The part of the solution that is found last lies along the least singular values.
-    remainders = [(known if found else trail[-1]) - x for x in trail[-4 if found else 0 :]]
+    remainders = [(known if found else trail[-1]) - x for x in trail[-2 if found else 0 :]]
     smallest = min((M.stretch(x) for x in remainders if _norm(x) > 1e-9 * _norm(known)), default=1.0)
     if found or not settled:
         return smallest * settled, False

@@ -14,7 +14,7 @@ from fastmf.linear.orthogonal import solve_orthogonal
 from fastmf.linear.pivoted import solve_pivoted
 from fastmf.linear.problem import Problem
 from fastmf.linear.result import LeastSquaresResult, Spread, unknown_spread
-from fastmf.linear.threads import blas_within_quota
+from fastmf.linear.threads import blas_threads
 from fastmf.linear.wide import solve_wide_cholesky, solve_wide_orthogonal
 
 # What a sparse matrix may cost a direct method: before iteration is tried, and after it has failed.
@@ -28,10 +28,11 @@ def solve(
     A: Any, B: Array, weights: Array | None, ridge: float, method: str, intercept: bool, regression: bool
 ) -> tuple[LeastSquaresResult, Spread]:
     """The solution has a column per target; an intercept is its first row. Only a regression gets a spread."""
-    with blas_within_quota(), np.errstate(all="ignore"):  # Each method tests its own numbers.
+    with np.errstate(all="ignore"):  # Each method tests its own numbers.
         problem = Problem(A, B, weights, ridge, intercept, ("X", "y") if regression else ("A", "b"))
-        result = _first_success(problem, method)
-        deviations, used = result._spread() if regression else unknown_spread()
+        with blas_threads(problem.squarish or method not in ("auto", "cholesky")):
+            result = _first_success(problem, method)
+            deviations, used = result._spread() if regression else unknown_spread()
         result._spread = unknown_spread  # It would keep A alive.
 
         exponents = np.frexp(problem.units)[1][:, None] - np.frexp(problem.target_units)[1]

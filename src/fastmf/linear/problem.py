@@ -57,6 +57,8 @@ class Problem:
         # What rounding can add to a singular value, if the columns have length 1.
         short, long = sorted((self.height, self.width))
         self.tolerance = 4 * EPS * (short + math.sqrt(long))
+        # A large factorization is then much of the work, and BLAS's own threads do it best.
+        self.squarish = short >= 600 and (self.sparse or long < 16 * short)
         self.counted = None if weights is None or weights.all() else weights > 0
         self.units, self.target_units = np.ones(self.width), np.ones(B.shape[1])
         self.B, self.target_norms = B, lengths_of(B)
@@ -157,7 +159,8 @@ class Problem:
     def descent(self, target: int, high: Array, low: Array) -> tuple[Array, float]:
         """DᵀWr and rᵀWr for the residual r = b − D (high + low), computed with 32 digits."""
         A, b, weights = self.A, self.B[:, target], self.weights
-        x, descent, n_threads = np.column_stack([high, low]), np.empty(self.width), thread_count(None)
+        x, descent = np.column_stack([high, low]), np.empty(self.width)
+        n_threads = 1 if self.squarish else thread_count(None)  # BLAS's are spinning.
         if self.sparse:
             arrays = A.indptr, A.indices, A.data
             return descent, sparse_descent(*arrays, b, weights, x, self.first, descent, n_threads)

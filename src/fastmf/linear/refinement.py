@@ -45,7 +45,7 @@ def float64_descent(problem: Problem, X: Array, homogeneous: bool = False) -> tu
             sums[n] += np.einsum("ij,ij->j", excess, excess)
         return sums
 
-    sums = summed(share, m, parts_for(2 * problem.A.size * (k + 8), m // size))
+    sums = summed(share, m, parts_for(2 * problem.A.size * (k + 16), m // size))
     return sums[:n], sums[n]
 
 

@@ -1,10 +1,9 @@
-"""Sharing a pass over the rows among threads, and keeping BLAS's own threads within a CPU quota."""
+"""Sharing a pass over the rows among threads, and keeping BLAS's own threads out of the way."""
 
-import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache, reduce
 from typing import Any
 
@@ -13,7 +12,7 @@ import numpy as np
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.linear.inputs import Array
 
-PART_OPERATIONS, MAX_PARTS = 1e7, 64
+PART_OPERATIONS, MAX_PARTS = 4e7, 64
 
 
 def parts_for(operations: float, most: int) -> int:
@@ -53,15 +52,24 @@ _lowered: dict[Any, int] = {}
 
 
 @contextmanager
-def blas_within_quota() -> Iterator[None]:
-    """BLAS counts the machine's CPUs, not a container's. The limit is process-wide: the last holder lifts it."""
+def blas_threads(wanted: bool) -> Iterator[None]:
+    """Hold NumPy's and SciPy's BLAS to one thread or, if threads are `wanted`, to the usable CPUs.
+
+    BLAS counts the machine's CPUs, not a container's, and its idle threads spin for long enough to halve
+    the speed of ours. The limit is process-wide, so the last holder lifts it.
+    """
+    with nullcontext() if wanted else serial_blas(), _at_most(thread_count(None) if wanted else 1):
+        yield
+
+
+@contextmanager
+def _at_most(n_threads: int) -> Iterator[None]:
     global _holders
-    cpus = thread_count(None)
     with _lock:
-        for library in _libraries() if _holders == 0 and cpus != os.cpu_count() else ():
-            if library.num_threads > cpus:
-                _lowered[library] = library.num_threads
-                library.set_num_threads(cpus)
+        for library in _libraries():
+            if (count := library.num_threads) > n_threads:
+                _lowered.setdefault(library, count)
+                library.set_num_threads(n_threads)
         _holders += 1
     try:
         yield

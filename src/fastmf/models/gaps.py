@@ -31,7 +31,7 @@ class GappyArray:
             cells = cells.astype(object)  # Python compares an integer with a float exactly.
             if (cells[~gaps] == self.numbers[~gaps]).all():
                 cells = self.numbers.copy()
-        cells[gaps] = estimates[gaps]
+        cells.put(at := np.flatnonzero(gaps), estimates.take(at))
         return cells
 
 

@@ -16,9 +16,10 @@ from fastmf._system.progress import progress
 from fastmf._system.threads import serial_blas, thread_count
 from fastmf.backends.dense import Doubles, slices
 from fastmf.linear.frames import library_of
-from fastmf.models.factor_analysis import analyze
+from fastmf.linear.problem import lengths_of
 from fastmf.models.gaps import GappyArray, GappyFrame, with_gaps
 from fastmf.models.model import MAX_RANK
+from fastmf.models.settling import analyze
 
 BLOCK_CELLS = 1 << 20
 FARTHEST = 1e9  # standard deviations; a new cell beyond that would overflow the row solver
@@ -39,16 +40,26 @@ class Scales:
         lows, highs = (np.nan_to_num(extreme.reduce(numbers)) for extreme in (np.fmin, np.fmax))
         varying = lows < highs
         units = np.ldexp(0.5, np.frexp(np.maximum(-lows, highs)[varying])[1])
-        scaled = numbers[:, varying] / units
-        return cls(varying, lows, units, np.nanmean(scaled, axis=0), np.nanstd(scaled, axis=0))
+        scaled = numbers.compress(varying, axis=1) / units
+        gaps = np.isnan(scaled)
+        cells, counts = np.flatnonzero(gaps), len(gaps) - gaps.sum(axis=0)
+        scaled.put(cells, 0)  # NumPy's nanmean and nanstd take three times as long.
+        means = scaled.sum(axis=0) / counts
+        scaled -= means
+        scaled.put(cells, 0)
+        return cls(varying, lows, units, means, lengths_of(scaled) / counts**0.5)
 
     def entering(self, numbers: Doubles) -> Doubles:
-        scaled = np.ascontiguousarray(numbers[:, self.varying] / self.units)
-        return ((scaled - self.means) / self.spreads).clip(-FARTHEST, FARTHEST)
+        scaled = np.divide(numbers.compress(self.varying, axis=1), self.units, order="C")
+        scaled -= self.means
+        scaled /= self.spreads
+        return scaled.clip(-FARTHEST, FARTHEST, out=scaled)
 
-    def leaving(self, standardized: Doubles) -> Doubles:
+    def leaving(self, standardized: Doubles, columns: NDArray[np.intp]) -> Doubles:
+        """Cells of these varying columns, in the table's units."""
         floors = np.where(self.lows[self.varying] >= 0, 0, -np.inf)
-        return np.maximum((standardized * self.spreads + self.means) * self.units, floors)
+        cells = (standardized * self.spreads[columns] + self.means[columns]) * self.units[columns]
+        return np.maximum(cells, floors[columns])
 
 
 @dataclass(eq=False, repr=False)
@@ -111,7 +122,7 @@ class LowRankImputer(Estimator):
             with serial_blas(), progress("LowRankImputer", None, " steps", self.verbose) as advance:
                 model = analyze(standardized, rank, self.random_state, n_threads, advance)
         self._scales, self._model, self.n_features_in_ = scales, model, numbers.shape[1]
-        self.rank_ = 0 if model is None else model.loadings.shape[1]
+        self.rank_ = 0 if model is None else model.rank
         vars(self).pop("feature_names_in_", None)
         if table.names is not None:
             self.feature_names_in_ = np.array(table.names, object)
@@ -123,8 +134,9 @@ class LowRankImputer(Estimator):
             with serial_blas(), progress("filling", len(numbers), " rows", self.verbose) as advance:
                 for run in slices(len(numbers), BLOCK_CELLS // numbers.shape[1]):
                     block = scales.entering(numbers[run])
-                    block[np.isnan(block)] = self._model.expected(block, n_threads)
-                    estimates[run, scales.varying] = scales.leaving(block)
+                    rows, columns = np.divmod(np.flatnonzero(np.isnan(block)), block.shape[1])
+                    cells = scales.leaving(self._model.expected(block, n_threads), columns)
+                    estimates[run][rows, np.flatnonzero(scales.varying)[columns]] = cells
                     advance(len(block))
         return self._as_asked(table.filled(estimates), table.names)
 

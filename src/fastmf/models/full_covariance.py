@@ -1,0 +1,71 @@
+"""A Gaussian with as many factors as it can use, which is any covariance: its steps are exact and cheap."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import conditional
+from fastmf.backends.dense import STEP_WORK, Doubles, slices
+from fastmf.data.matrix import offsets_of
+from fastmf.linear.threads import parts_for
+from fastmf.models.factor_analysis import MIN_NOISE, prior_rows
+
+
+@dataclass(frozen=True, eq=False)
+class FullGaussian:
+    mean: Doubles  # (columns,)
+    precision: Doubles  # Σ⁻¹, (columns, columns)
+
+    @property
+    def rank(self) -> int:
+        return max(1, len(self.mean) - 1)
+
+    def conditioned(
+        self, table: Doubles, offsets: NDArray[np.int64], n_threads: int
+    ) -> tuple[Doubles, Doubles]:
+        """What `expected` gives, and the sum of the rows' covariances. `offsets` counts the gaps before each row."""
+        n = len(self.mean)
+        estimates, covariance = np.empty(offsets[-1]), np.zeros((n, n))
+        for run in slices(len(table), max(64, STEP_WORK // n**3)):
+            bounds = offsets[run.start : run.stop + 1]
+            shares = np.zeros(
+                (parts_for(4000 * n * (bounds[-1] - bounds[0]), min(len(bounds) // 32, 16)), n, n)
+            )
+            scratch = np.empty((min(len(shares), n_threads), conditional.scratch_size(n)))
+            conditional.condition_rows(
+                table[run], bounds, self.mean, self.precision, estimates, shares, scratch
+            )
+            covariance += shares.sum(axis=0)
+        return estimates, covariance
+
+    def expected(self, table: Doubles, n_threads: int) -> Doubles:
+        """The mean of each gap given the rest of its row, in the order of `table[np.isnan(table)]`."""
+        return self.conditioned(table, offsets_of(np.isnan(table).sum(axis=1)), n_threads)[0]
+
+
+class FullAnalysis:
+    """A fit in progress."""
+
+    def __init__(self, n_columns: int, n_threads: int) -> None:
+        self.model, self.n_threads = FullGaussian(np.zeros(n_columns), np.eye(n_columns)), n_threads
+        self.unexplained = np.full(n_columns, 0.5)
+
+    def begin(self, gaps: NDArray[np.bool_]) -> None:
+        self.offsets = offsets_of(gaps.sum(axis=1))
+
+    def expect(self, table: Doubles) -> Doubles:
+        estimates, self.uncertainty = self.model.conditioned(table, self.offsets, self.n_threads)
+        return estimates
+
+    def maximize(self, filled: Doubles, trend: Doubles) -> None:
+        """Σ is the scatter of the filled rows, their uncertainty times `trend`, and the prior."""
+        (n_rows, n_columns), mean, root = filled.shape, np.einsum("ij->j", filled) / len(filled), trend**0.5
+        # The columns are standardized, so the mean is small and little cancels.
+        scatter = filled.T @ filled - n_rows * mean * mean[:, None] + self.uncertainty * root * root[:, None]
+        seen = n_rows + prior_rows(n_columns)
+        scatter.flat[:: n_columns + 1] += np.maximum(
+            prior_rows(n_columns) * self.unexplained, seen * MIN_NOISE
+        )
+        self.model = FullGaussian(mean, np.linalg.inv(scatter) * seen)
+        self.unexplained = 1 / self.model.precision.diagonal()
