@@ -33,7 +33,7 @@ class Case:
     columns: int
     condition: float = 1  # Infinity repeats a column or, in a wide matrix, a row.
     targets: int = 1
-    form: str = ""  # "float32", "Fortran", "sparse", "pandas" or "polars"
+    form: str = ""  # "float32", "Fortran", "mixed units", "sparse", "pandas" or "polars"
     call: str = "lstsq"  # or `LinearRegression`'s "fit" or "predict"
 
     def __str__(self):
@@ -56,7 +56,8 @@ CASES = {
     ],
     "singular": [Case(200_000, 50, np.inf), Case(4000, 1000, np.inf)],
     "many": [Case(50_000, 100, 1, 100), Case(50_000, 100, 1e8, 100), Case(1000, 20, 1, 1000)],
-    "wide": [Case(500, 5000, condition) for condition in (1, 1e10, np.inf)],
+    "wide": [Case(500, 5000, condition) for condition in (1, 1e10, np.inf)]
+    + [Case(500, 5000, np.inf, form="mixed units")],
     "sparse": [
         Case(m, n, form="sparse")
         for m, n in [(100_000, 200), (100_000, 2000), (200_000, 20_000), (5000, 50_000)]
@@ -111,6 +112,8 @@ def generate(case):
             rotation = np.linalg.qr(rng.standard_normal((short, short)))[0]
             A = A @ (np.geomspace(1, 1 / case.condition, short)[:, None] * rotation)
         A = np.asarray(A if m >= n else A.T, order="F" if case.form == "Fortran" else "C")
+    if case.form == "mixed units":
+        A *= np.geomspace(1e-3, 1e3, n)
     b = A @ rng.standard_normal((n, case.targets)) + rng.standard_normal((m, case.targets))
     if case.form == "float32":
         A, b = A.astype(np.float32), b.astype(np.float32)

@@ -3,6 +3,7 @@ import io
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -34,6 +35,15 @@ def test_parquet_gets_numbers(run):
     table = pq.read_table("out.parquet")
     assert np.delete(table["twice"].to_numpy(), 20).tolist() == [2 * n for n in range(60) if n != 20]
     assert (table["twice"].null_count, table["code"][7].as_py()) == (0, "007")
+
+
+def test_parquet_columns_keep_their_types_and_large_integers(run):
+    columns = {"id": [7, None, 9], "large": [2**62 + 1, None, 5], "single": pa.array([1, 2, None], "float32")}
+    pq.write_table(given := pa.table(columns), "in.parquet")
+    run("impute in.parquet --keep id -o out.parquet")
+    filled = pq.read_table("out.parquet")
+    assert (filled.schema, filled["id"], filled["large"][0]) == (given.schema, given["id"], given["large"][0])
+    assert filled["large"].null_count == filled["single"].null_count == 0
 
 
 def test_a_kept_column_is_not_filled(rows):

@@ -30,6 +30,14 @@ def test_json_has_null_for_what_is_undetermined(regress):
     assert (report["rank"], report["condition"]) == (1, None)
 
 
+def test_one_hot_columns_beside_the_intercept_get_their_rank_and_the_shortest_coefficients(regress):
+    text = "a,b,y\n1,0,1\n1,0,3\n0,1,7\n0,1,9\n"
+    report = json.loads(regress("--target y --json", text).stdout)
+    assert [term["coefficient"] for term in report["terms"]] == pytest.approx([5, -3, 3])
+    assert report["rank"] == 2
+    assert "dependent (rank 2)" in regress("--target y", text).stdout
+
+
 @pytest.mark.parametrize(
     ("options", "text", "cause"),
     [

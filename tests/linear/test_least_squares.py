@@ -178,3 +178,16 @@ def test_a_number_that_is_not_finite_is_named(rng, method, bad, shape, form):
 def test_bad_input_is_refused_with_its_cause(change, error, message):
     with pytest.raises(error, match=message):
         lstsq(**{"A": [[1], [2]], "b": [1, 2]} | change)
+
+
+@pytest.mark.parametrize("shape", [(7, 1), (9, 9), (65, 13), (130, 11), (3, 8), (7, 18)])
+@pytest.mark.parametrize("condition", [1, 1e4])
+def test_small_problems_are_solved_to_the_last_digit(rng, shape, condition):
+    A, B = with_condition(rng, *shape, condition), rng.standard_normal((shape[0], 2))
+    assert_allclose(lstsq(A, B).solution[:, 1], exact(A, B[:, 1])[0], rtol=3e-16)
+
+
+def test_a_sparse_matrix_with_unsorted_and_repeated_entries_is_summed_but_not_changed():
+    A = sparse.csr_array(([1.0, 2, 3, 4], [1, 0, 1, 0], [0, 3, 4]), shape=(2, 2))
+    assert lstsq(A, [10, 4]).solution.tolist() == [1, 2]
+    assert (A.data.tolist(), A.indices.tolist()) == ([1, 2, 3, 4], [1, 0, 1, 0])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastmf import lstsq
+from fastmf import LinearRegression, lstsq
 from tests.linear.oracle import exact
 
 
@@ -45,3 +45,22 @@ def test_the_fit_is_not_given_up_for_a_shorter_solution():
     with pytest.warns(RuntimeWarning, match="not the shortest"):
         result = lstsq(np.vander(t, 30), np.sin(t / 20))
     assert_allclose(np.vander(t, 30) @ result.solution, np.sin(t / 20), atol=1e-9)
+
+
+@pytest.mark.parametrize("unit", [1, 2.0**30])
+@pytest.mark.parametrize("intercept", [False, True])
+def test_a_wide_matrix_with_a_repeated_row_gets_the_shortest_solution(unit, intercept):
+    rng = np.random.default_rng(0)
+    X, y, weights = (
+        rng.integers(-99, 99, (6, 11)) * np.r_[unit, np.ones(10)],
+        rng.normal(size=6),
+        np.arange(6.0),
+    )
+    X[-1] = X[-2]
+    model, (wanted, rank) = (
+        LinearRegression(intercept, method="qr").fit(X, y, weights),
+        exact(X, y, weights, 0, intercept),
+    )
+    assert model.rank_ == rank == 4
+    assert_allclose(model.coef_, wanted[int(intercept) :], rtol=1e-10)
+    assert model.mse_ == pytest.approx(np.average((y - model.predict(X)) ** 2, weights=weights))

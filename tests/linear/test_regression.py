@@ -148,3 +148,34 @@ def test_predict_refuses_what_it_cannot_answer(data):
         model.predict([[1, 2]])
     with pytest.raises(ValueError, match="NaN"):
         model.predict([[1, 2, np.nan]])
+
+
+@pytest.mark.parametrize("method", ["auto", "qr"])
+def test_a_column_that_the_ridge_outweighs_has_its_small_standard_error(data, method):
+    X, y = data[0][:, :1] * 1e-10, data[1]
+    model = LinearRegression(False, ridge=1, method=method).fit(X, y)
+    assert_allclose(model.standard_errors_, model.rmse_ * np.linalg.norm(X))
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("targets", [(), (2,)])
+def test_predictions_are_in_float64_and_no_bad_cell_hides_behind_a_zero(order, dtype, targets):
+    rng = np.random.default_rng(0)
+    X = np.asarray(rng.standard_normal((12_001, 19)), dtype, order)
+    X[:, 4] = 0
+    model = LinearRegression().fit(X, rng.standard_normal((len(X), *targets)))
+    assert_allclose(model.predict(X), X.astype(float) @ model.coef_.T + model.intercept_, atol=1e-15)
+    X[7, 4] = np.inf
+    with pytest.raises(ValueError, match="row 7, column 4"):
+        model.predict(X)
+
+
+def test_a_pandas_frame_of_floats_is_found_by_name_too(data):
+    frame = pytest.importorskip("pandas").DataFrame(data[0], columns=list("abc"))
+    model = LinearRegression().fit(frame, data[1])
+    assert_allclose(model.predict(frame[list("cab")]), model.predict(frame))
+    with pytest.raises(ValueError, match="column 'b' is missing or infinite in row 1"):
+        model.predict(frame.assign(b=np.nan))
+    with pytest.raises(ValueError, match="more than one column 'a'"):
+        model.fit(frame.set_axis(list("aab"), axis=1), data[1])

@@ -114,10 +114,11 @@ def test_units_do_not_matter():
     assert_allclose(fill((gappy - 1e6) * units) / units + 1e6, fill(gappy), atol=1e-4)
 
 
-def test_the_result_is_the_same_on_any_threads_and_after_pickling():
+@pytest.mark.parametrize("rank", [5, 128])
+def test_the_result_is_the_same_on_any_threads_and_after_pickling(rank):
     gappy = hide(low_rank(500, 40))
-    imputer = pickle.loads(pickle.dumps(LowRankImputer(n_threads=3).fit(gappy)))
-    assert_array_equal(imputer.transform(gappy), fill(gappy, n_threads=1))
+    imputer = pickle.loads(pickle.dumps(LowRankImputer(rank, n_threads=3).fit(gappy)))
+    assert_array_equal(imputer.transform(gappy), fill(gappy, rank=rank, n_threads=1))
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])

@@ -7,7 +7,7 @@ def condition_rows(
     table: NDArray[Any],
     offsets: NDArray[Any],
     mean: NDArray[Any],
-    precision: NDArray[Any],
+    matrices: NDArray[Any],
     estimates: NDArray[Any],
     shares: NDArray[Any],
     scratch: NDArray[Any],

@@ -1,7 +1,11 @@
 """The gaps of Gaussian rows, given their known cells.
 
-With P the inverse of the covariance, a row's gaps g have the covariance P[g, g]⁻¹, and their mean lies
-P[g, g]⁻¹ P[g, known] (x − mean)[known] under the model's.
+With covariance Σ = P⁻¹, a centred row x whose cells k are known has in its gaps g
+
+    the mean        −P[g, g]⁻¹ P[g, k] x[k]  =  Σ[g, k] Σ[k, k]⁻¹ x[k]
+    the covariance   P[g, g]⁻¹               =  Σ[g, g] − Σ[g, k] Σ[k, k]⁻¹ Σ[k, g]
+
+Each row takes the side that inverts the smaller matrix.
 """
 
 from cython.parallel cimport prange, threadid
@@ -12,7 +16,10 @@ from fastmf._kernels.design cimport TILE_COLUMNS, dot, on_line, round_up, vector
 
 
 cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept nogil:
-    """[A b] ← [A⁻¹ A⁻¹b] by Gauss and Jordan's elimination, which needs no pivoting as A is positive definite."""
+    """[A b] ← [A⁻¹ A⁻¹b] by Gauss–Jordan elimination. A is positive definite, so needs no pivoting.
+
+    The row under A holds the multiples.
+    """
     cdef double lanes[TILE_COLUMNS]
     cdef double multiple
     cdef Py_ssize_t pivot, i, left, j
@@ -35,30 +42,40 @@ cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept no
 
 
 cdef vectorized condition_row(
-    const double* row, const double* mean, const double* precision, Py_ssize_t n,
-    double* estimates, double* covariance, double* scratch,
+    const double* row, Py_ssize_t n, Py_ssize_t n_gaps, const double* mean, const double* matrices,
+    double* estimates, double* inverses, double* scratch,
 ) noexcept nogil:
-    cdef int64_t* gaps = <int64_t*> scratch
-    cdef double* centered = scratch + n
-    cdef double* M = on_line(centered + n)
+    cdef bint by_known = 2 * n_gaps > n
+    cdef const double* matrix = matrices + by_known * n * n
+    cdef int64_t* cells = <int64_t*> scratch  # The gaps or, `by_known`, the others.
+    cdef double* x = scratch + n
+    cdef double* M = on_line(x + n)
     cdef Py_ssize_t size = 0, span, i, j
     for j in range(n):
-        centered[j] = 0 if isnan(row[j]) else row[j] - mean[j]
+        x[j] = 0 if isnan(row[j]) else row[j] - mean[j]
     for j in range(n):
-        gaps[size] = j
-        size += isnan(row[j]) != 0
+        cells[size] = j
+        size += (isnan(row[j]) != 0) != by_known
     span = round_up(size + 1, TILE_COLUMNS)
     for i in range(size):
         for j in range(span - TILE_COLUMNS, span):
             M[i * span + j] = 0
         for j in range(size):
-            M[i * span + j] = precision[gaps[i] * n + gaps[j]]
-        M[i * span + size] = dot(precision + gaps[i] * n, centered, n)
+            M[i * span + j] = matrix[cells[i] * n + cells[j]]
+        M[i * span + size] = x[cells[i]] if by_known else -dot(matrix + cells[i] * n, x, n)
     invert(M, size, span)
     for i in range(size):
-        estimates[i] = mean[gaps[i]] - M[i * span + size]
+        x[cells[i]] = M[i * span + size]
         for j in range(size):
-            covariance[gaps[i] * n + gaps[j]] += M[i * span + j]
+            inverses[(by_known * n + cells[i]) * n + cells[j]] += M[i * span + j]
+    if by_known:
+        for j in range(n):
+            if isnan(row[j]):
+                estimates[0] = mean[j] + dot(matrix + j * n, x, n)
+                estimates += 1
+    else:
+        for i in range(size):
+            estimates[i] = mean[cells[i]] + x[cells[i]]
 
 
 def scratch_size(Py_ssize_t n):
@@ -67,17 +84,19 @@ def scratch_size(Py_ssize_t n):
 
 def condition_rows(
     const double[:, ::1] table, const int64_t[::1] offsets, const double[::1] mean,
-    const double[:, ::1] precision, double[::1] estimates, double[:, :, ::1] shares, double[:, ::1] scratch,
+    const double[:, :, ::1] matrices, double[::1] estimates, double[:, :, :, ::1] shares,
+    double[:, ::1] scratch,
 ):
-    """Write the means of row i's gaps (NaN) from estimates[offsets[i]] on, with a thread for each scratch row.
+    """Write the means of row i's gaps (NaN) from estimates[offsets[i]] on, with a thread per scratch row.
 
-    Each of `shares` gains the covariances of an equal share of the rows.
+    `matrices` is (P, Σ). Each of `shares` is such a pair, for an equal share of the rows: it gains their
+    P[g, g]⁻¹ and, from rows that are more than half gaps, their Σ[k, k]⁻¹.
     """
     cdef Py_ssize_t m = table.shape[0], parts = shares.shape[0], part, i
     for part in prange(parts, nogil=True, num_threads=scratch.shape[0], schedule="dynamic"):
         for i in range(m * part // parts, m * (part + 1) // parts):
             if offsets[i + 1] > offsets[i]:
                 condition_row(
-                    &table[i, 0], &mean[0], &precision[0, 0], table.shape[1],
-                    &estimates[offsets[i]], &shares[part, 0, 0], &scratch[threadid(), 0],
+                    &table[i, 0], table.shape[1], offsets[i + 1] - offsets[i], &mean[0], &matrices[0, 0, 0],
+                    &estimates[offsets[i]], &shares[part, 0, 0, 0], &scratch[threadid(), 0],
                 )

@@ -33,35 +33,37 @@ def impute(
     import pyarrow.compute as pc
 
     from fastmf.data.arrays import plain
+    from fastmf.data.columns import position_of
     from fastmf.data.tables import read_table, write_table
 
-    table = read_table(file, text_columns=keep, header=header)
+    table = read_table(file, text_columns=() if _is_parquet(file) else keep, header=header)
+    kept = {position_of(name, table.column_names, "kept") for name in keep}
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     numeric = [
         at
         for at, column in enumerate(table.columns)
-        if any(test(column.type) for test in kinds) and column.null_count < len(column)
+        if at not in kept and any(test(column.type) for test in kinds) and column.null_count < len(column)
     ]
     if not numeric:
         raise ValueError(f"{file} has no numeric column to fill")
     filled = fastmf.LowRankImputer(**options.given(parameters)).fit_transform(table.select(numeric))
 
     texts = None
-    if os.path.isfile(file) and not str(output).lower().endswith((".parquet", ".pq")):
+    if os.path.isfile(file) and not _is_parquet(output):
         texts = read_table(file, text_columns=[*keep, *table.select(numeric).column_names], header=header)
     n_gaps = 0
-    for at, estimates in zip(numeric, filled.columns, strict=True):
-        cells = plain(table.column(at))
-        gaps = pc.is_null(cells, nan_is_null=True)
-        if texts is not None and _can_stay(text := plain(texts.column(at)), cells, gaps):
-            cells = text
-        elif gaps.true_count:
-            cells = cells.cast("float64")
-        if gaps.true_count:
-            cells = pc.if_else(gaps, plain(estimates).cast(cells.type), cells)
+    for at, column in zip(numeric, filled.columns, strict=True):
+        given, cells = plain(table.column(at)), plain(column)
+        gaps = pc.is_null(given, nan_is_null=True)
+        if texts is not None and _can_stay(text := plain(texts.column(at)), given, gaps):
+            cells = pc.if_else(gaps, cells.cast(text.type), text) if gaps.true_count else text
         table, n_gaps = table.set_column(at, table.column_names[at], cells), n_gaps + gaps.true_count
     write_table(table, output)
     remark(f"filled {n_gaps:,} cells; the numeric columns were {', '.join(filled.column_names)}")
+
+
+def _is_parquet(path: str | None) -> bool:
+    return str(path).lower().endswith((".parquet", ".pq"))
 
 
 def _can_stay(text: "pa.Array", numbers: "pa.Array", gaps: "pa.Array") -> bool:

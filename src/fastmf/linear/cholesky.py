@@ -1,18 +1,17 @@
 """The normal equations, by Cholesky: once for a well-conditioned matrix, and twice for others."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy.linalg import blas, lapack
 
 from fastmf._system.limits import require_memory
-from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value, triangle_spread
+from fastmf.linear.factor import Triangular, condition_number, smallest_singular_value
 from fastmf.linear.gram import gram, gram_in_parts
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import MIN_SINGULAR_VALUE, Problem, lengths_of, unit_scale
 from fastmf.linear.products import add_gram
-from fastmf.linear.refinement import refine
+from fastmf.linear.refinement import refine, spread_of
 from fastmf.linear.result import LeastSquaresResult
 
 
@@ -48,17 +47,17 @@ class Normal:
         G.flat[:: n + 1] += problem.penalty
         return cls(problem, shift, G, moments)
 
-    def unshifted(self, R: Array, columns: Array, smallest: float) -> Triangular:
-        """The design's factor on `columns`, from the shifted design's R, which is overwritten.
 
-        The shift took multiples of the first column from the others, so only R's first row knows of it.
-        """
-        problem, scale = self.problem, np.ones(self.problem.width)
-        contraction = problem.tolerance / smallest**2
-        R[0] += R[0, 0] * self.shift[columns]
-        scale[columns] = unit_scale(lengths_of(R))
-        smallest = smallest_singular_value(R, scale[columns])
-        return Triangular(scale, smallest, contraction + problem.tolerance / smallest, R, columns)
+def unshifted(problem: Problem, shift: Array, R: Array, columns: Array, smallest: float) -> Triangular:
+    """The design's factor on `columns`, from the shifted design's R, which is overwritten.
+
+    The shift took multiples of the first column from the others, so only R's first row knows of it.
+    """
+    scale, contraction = np.ones(problem.width), problem.tolerance / smallest**2
+    R[0] += R[0, 0] * shift[columns]
+    scale[columns] = unit_scale(lengths_of(R))
+    smallest = smallest_singular_value(R, scale[columns])
+    return Triangular(scale, smallest, contraction + problem.tolerance / smallest, R, columns)
 
 
 def solve_cholesky(normal: Normal) -> LeastSquaresResult | None:
@@ -69,17 +68,18 @@ def solve_cholesky(normal: Normal) -> LeastSquaresResult | None:
     factor = Triangular(scale, smallest, problem.tolerance / smallest**2, R, columns)
     rotated = factor.transposed_times(normal.moments)
     if problem.first:
-        factor = normal.unshifted(R, columns, smallest)
+        factor = unshifted(problem, normal.shift, R, columns, smallest)
     return solve_full_rank(problem, factor, rotated, "cholesky")
 
 
-def solve_cholesky_qr(normal: Normal) -> LeastSquaresResult | None:
+def solve_cholesky_qr(problem: Problem, normal: Normal) -> LeastSquaresResult | None:
     """QR from matrix products alone (Fukaya and others' shifted CholeskyQR), for a tall matrix.
 
     With G's diagonal raised above its rounding error, Cholesky gives a rough factor S. The condition number
     of Y = D S⁻¹ is about a million times less than D's, so Y has an accurate factor T, and R = T S.
+    That holds for any S that tames Y, so `normal` may be of a sample of the rows.
     """
-    problem, n = normal.problem, normal.problem.width
+    n = problem.width
     if problem.sparse or problem.height < 4 * n or not in_range(normal.G.diagonal()):
         return None
     normal.G.flat[:: n + 1] *= 1 + problem.tolerance
@@ -94,7 +94,9 @@ def solve_cholesky_qr(normal: Normal) -> LeastSquaresResult | None:
         return None
     T, _, smallest = factored
     rotated = blas.dtrsm(1.0, T, moments, trans_a=True)
-    factor = normal.unshifted(blas.dtrmm(1.0, T, rough, overwrite_b=True), np.arange(n), smallest)
+    factor = unshifted(
+        problem, normal.shift, blas.dtrmm(1.0, T, rough, overwrite_b=True), np.arange(n), smallest
+    )
     return solve_full_rank(problem, factor, rotated, "qr")
 
 
@@ -107,5 +109,7 @@ def solve_full_rank(
     if (refined := refine(problem, factor, factor.times(rotated), backward_stable=method == "qr")) is None:
         return None
     condition = condition_number(factor.R, 1 / problem.units)
-    spread = partial(triangle_spread, factor.R, problem.penalty)
-    return LeastSquaresResult(refined[0], problem.width, refined[1], condition, method, True, spread)
+    return LeastSquaresResult(
+        refined[0], problem.width, refined[1], condition, method, True,
+        lambda: spread_of(problem, lapack.dtrtri(factor.R)[0]),
+    )  # fmt: skip

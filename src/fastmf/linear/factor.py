@@ -3,12 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from fastmf._kernels.condition import triangle_norm
 from fastmf.linear.inputs import Array
 from fastmf.linear.products import product
-from fastmf.linear.result import Spread, spread
 
 
 def smallest_singular_value(R: Array, scale: Array) -> float:
@@ -68,7 +67,3 @@ class Explicit(Factor):
 
     def transposed_times(self, Y: Array) -> Array:
         return product(self.F.T, Y)
-
-
-def triangle_spread(R: Array, penalty: Array) -> Spread:
-    return spread(lapack.dtrtri(R)[0], penalty)

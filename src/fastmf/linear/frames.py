@@ -2,6 +2,8 @@
 
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -51,31 +53,34 @@ def _first_other(cells: "pa.Array") -> str:
     return ""
 
 
-def frame_blocks(frame: Any, wanted: list[str] | None = None) -> tuple[list[Array], list[str]]:
-    """The wanted columns, or all, as matrices that lie side by side in the frame's own memory; their names."""
-    if (
-        library_of(frame) == "pandas"
-        and len(kinds := set(frame.dtypes.tolist())) == 1
-        and kinds <= set(FLOATS)
-    ):
+def frame_blocks(frame: Any, wanted: list[str] | None = None) -> tuple[Iterator[Array], list[str]]:
+    """The wanted columns, or all, as matrices to set side by side, and their names. Floats are not copied."""
+    kinds = set(frame.dtypes.tolist()) if library_of(frame) == "pandas" else set()
+    if len(kinds) == 1 and kinds <= set(FLOATS):
         names = [str(name) for name in frame.columns.tolist()]
         if wanted in (None, names) and len(set(names)) == len(names):
-            return [as_floats("X", frame.to_numpy())], names
+            return iter([as_floats("X", frame.to_numpy())]), names
     table = table_of(frame)
     counts = Counter(table.column_names)
     names = table.column_names if wanted is None else wanted
+    if not names:
+        raise ValueError("the frame has no columns")
     for name in names:
         if counts[name] != 1:
             cause = "more than one" if counts[name] else "no"
             raise ValueError(f"there is {cause} column {name!r}; the columns are {table.column_names}")
-    return [numbers_of(table[name], name)[:, None] for name in names] or [np.empty(table.shape)], names
+    return (numbers_of(table[name], name)[:, None] for name in names), names
 
 
 def frame_matrix(frame: Any, wanted: list[str] | None = None) -> tuple[Array, list[str]]:
     """The same as one matrix, which is checked to be finite."""
     blocks, names = frame_blocks(frame, wanted)
-    matrix = blocks[0] if len(blocks) == 1 else np.concatenate([block.T for block in blocks]).T
-    for at in np.flatnonzero(~np.isfinite(np.einsum("ij->j", matrix))):
+    matrix = block = next(blocks)
+    if block.shape[1] < len(names):
+        matrix = np.empty((len(block), len(names)), order="F")
+        for at, column in enumerate(chain([block], blocks)):
+            matrix[:, at] = column[:, 0]
+    for at in np.flatnonzero(~np.isfinite(np.einsum("ij->j", matrix))).tolist():
         if not (finite := np.isfinite(matrix[:, at])).all():
             place = f"row {np.argmin(finite) + 1} of {len(finite)}"
             raise ValueError(f"column {names[at]!r} is missing or infinite in {place}")

@@ -1,4 +1,4 @@
-"""The normal equations' two sides, G = DᵀWD and the moments DᵀWB, each by the quickest product for its shape."""
+"""G = DᵀWD and the moments DᵀWB, each by the quickest product for its shape."""
 
 from itertools import pairwise
 
@@ -51,7 +51,7 @@ def gram_in_parts(problem: Problem, shift: Array, triangle: Array | None = None)
             sums[n:] += targets.T @ block
         return sums
 
-    sums = summed(share, m, parts_for(m * n * (n + k), m // (2 * n)))
+    sums = summed(share, m, parts_for(m * n * (n + k), max(m // (8 * n), min(m // n, 4))))
     return sums[:n].T, sums[n:].T
 
 

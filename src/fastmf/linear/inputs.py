@@ -36,7 +36,7 @@ def is_sparse(values: Any) -> bool:
 def as_matrix(name: str, values: Any) -> Any:
     """A two-dimensional float array, or a checked float64 CSR matrix with sorted rows and no repeats."""
     sparse = type(values) is not np.ndarray and is_sparse(values)
-    matrix = values if sparse else as_floats(name, values)
+    matrix: Any = values if sparse else as_floats(name, values)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"{name} must be a matrix with rows and columns, not of shape {matrix.shape}")
     if not sparse:

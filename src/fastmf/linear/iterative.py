@@ -11,7 +11,7 @@ import numpy as np
 
 from fastmf.linear.centred import Centred
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import EPS, Problem, lengths_of
+from fastmf.linear.problem import EPS, Problem, column_squares, lengths_of
 from fastmf.linear.result import LeastSquaresResult
 
 MAX_STEPS = 10_000
@@ -74,15 +74,14 @@ def descend(M: Operator, b: Array, known: Array | None = None) -> tuple[list[Arr
             return [*trail, x], True
         direction = downhill + (slope / previous) ** 2 * direction if M.method == "cg" else downhill
         squares, (downhill, bend) = M.sweep(residual, image, step, direction)
-        last_step, best_step, previous, distance = (
-            best_step,
-            slope**2 / squares[1],
-            slope,
-            np.sqrt(squares[0]),
-        )
+        last_step, best_step = best_step, slope**2 / squares[1]
+        previous, distance = slope, np.sqrt(squares[0])
         # Barzilai and Borwein: the step that was best one move ago escapes steepest descent's zigzag.
         step = last_step if M.method == "gd" and count else best_step
         x, downhill = x + step * direction, downhill - step * bend
+        if step * slope**2 > 0.99 * distance**2:  # The step leaves so little that its rounding would show.
+            residual -= step * image
+            downhill, distance, step = M.transposed_times(residual), _norm(residual), 0.0
         if count & (count + 1) == 0:
             trail.append(x)
     return [*trail, x], False
@@ -95,8 +94,9 @@ def _probe(M: Operator) -> tuple[float, bool]:
     missed = known - trail[-1]
     found = _norm(missed) <= ACCEPTED_ERROR
     # The part of the solution that is found last lies along the least singular values.
-    remainders = [(known if found else trail[-1]) - x for x in trail[-2 if found else 0 :]]
-    smallest = min((M.stretch(x) for x in remainders if _norm(x) > 1e-9 * _norm(known)), default=1.0)
+    end = known if found else trail[-1]
+    remainders = [end - x for x in trail if _norm(end - x) > 1e-9 * _norm(known)]
+    smallest = min(map(M.stretch, remainders[-2:] if found else remainders), default=1.0)
     if found or not settled:
         return smallest * settled, False
     missed -= descend(M, M.times(missed))[0][-1]
@@ -124,8 +124,7 @@ def _solve(M: Operator, b: Array, smallest: float) -> tuple[Array, bool]:
 def solve_iterative(problem: Problem, method: str) -> LeastSquaresResult:
     """Solve by "gd" or "cg". The result says whether the solution was verified."""
     C, first = Centred(problem), problem.first
-    A = C.matrix
-    squares = np.bincount(A.indices, A.data**2, A.shape[1]) if problem.sparse else lengths_of(A) ** 2
+    squares = column_squares(C.matrix)
     # A column that varies only in its last digits is the intercept again.
     varies = squares > (problem.tolerance * C.shift[first:]) ** 2 * np.square(C.roots).sum()
     squares = squares * varies + problem.penalty[first:]

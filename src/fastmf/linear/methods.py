@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from fastmf.linear.cholesky import Normal, solve_cholesky, solve_cholesky_qr
+from fastmf.linear.cholesky import Normal, factorize, solve_cholesky, solve_cholesky_qr
+from fastmf.linear.gram import NARROW_COLUMNS
 from fastmf.linear.inputs import Array
 from fastmf.linear.iterative import solve_iterative
 from fastmf.linear.orthogonal import solve_orthogonal
@@ -27,7 +28,7 @@ Attempt = Callable[[Problem], LeastSquaresResult | None]
 def solve(
     A: Any, B: Array, weights: Array | None, ridge: float, method: str, intercept: bool, regression: bool
 ) -> tuple[LeastSquaresResult, Spread]:
-    """The solution has a column per target; an intercept is its first row. Only a regression gets a spread."""
+    """The solution has a column per target; an intercept is its first row. A regression gets a spread."""
     with np.errstate(all="ignore"):  # Each method tests its own numbers.
         problem = Problem(A, B, weights, ridge, intercept, ("X", "y") if regression else ("A", "b"))
         with blas_threads(problem.squarish or method not in ("auto", "cholesky")):
@@ -46,9 +47,17 @@ def solve(
 def _from_normal_equations(problem: Problem, method: str) -> LeastSquaresResult | None:
     if problem.wide:
         return solve_wide_cholesky(problem)
+    m, n = problem.height, problem.width
+    if method == "auto" and n > NARROW_COLUMNS and m > 48 * n and not (problem.sparse or problem.ridge):
+        # A sample that is ill-conditioned, and not just singular, spares a product of all rows.
+        sample = Normal.of(problem.sample(3 * n))
+        if not (factorize(sample.G) or solve_pivoted(sample)) and (
+            result := solve_cholesky_qr(problem, sample)
+        ):
+            return result
     normal = Normal.of(problem)
     result = solve_cholesky(normal) or solve_pivoted(normal)
-    return result or (solve_cholesky_qr(normal) if method == "auto" else None)
+    return result or (solve_cholesky_qr(problem, normal) if method == "auto" else None)
 
 
 def _attempts(problem: Problem, method: str) -> tuple[Attempt | None, list[Attempt]]:

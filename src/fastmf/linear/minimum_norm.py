@@ -14,8 +14,8 @@ from fastmf.linear.factor import Factor, condition_number
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem, lengths_of
 from fastmf.linear.products import product
-from fastmf.linear.refinement import refine
-from fastmf.linear.result import LeastSquaresResult, Spread, spread
+from fastmf.linear.refinement import refine, spread_of
+from fastmf.linear.result import LeastSquaresResult, Spread
 
 SIMILAR_UNITS = 1e3  # Within this ratio, pivoting is not worth its time.
 REFINEMENTS = 4  # A column in huge units needs its small coefficient to more digits than one solve gives.
@@ -122,7 +122,7 @@ def solve_revealed(
                 undetermined = np.r_[0, undetermined]
 
     def spread_of_determined() -> Spread:
-        deviations, used = spread(factor.times(np.eye(found.rank)), problem.penalty)
+        deviations, used = spread_of(problem, factor.times(np.eye(found.rank)))
         deviations[undetermined] = np.nan
         return deviations, used
 

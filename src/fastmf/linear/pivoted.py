@@ -6,7 +6,7 @@ G alone cannot tell a dependent column from one within 1e-8 of it, so the relati
 import numpy as np
 from scipy.linalg import lapack
 
-from fastmf.linear.cholesky import Normal, in_range
+from fastmf.linear.cholesky import Normal, in_range, unshifted
 from fastmf.linear.factor import smallest_singular_value
 from fastmf.linear.minimum_norm import Revealed, solve_revealed
 from fastmf.linear.problem import MIN_SINGULAR_VALUE, lengths_of, unit_scale
@@ -31,7 +31,7 @@ def solve_pivoted(normal: Normal) -> LeastSquaresResult | None:
         return None
 
     upper[0, rank:] += upper[0, 0] * normal.shift[dependent]
-    factor = normal.unshifted(upper[:, :rank], kept, smallest)
+    factor = unshifted(problem, normal.shift, upper[:, :rank], kept, smallest)
     lengths = lengths_of(upper[:, rank:])
     underflown = dependent[lengths < 1e-70] - first
     if factor.smallest <= problem.tolerance or abs(problem.A[:, underflown]).sum():

@@ -11,8 +11,8 @@ from fastmf._system.threads import thread_count
 from fastmf.linear.inputs import Array, is_sparse, require_finite
 
 EPS = float(np.finfo(np.float64).eps)
-# Rounding the Gram matrix costs ε / σ². Down to this σ, that leaves six digits for the standard errors and for
-# each step of refinement.
+# Rounding the Gram matrix costs ε / σ². Down to this σ, that leaves six digits for the standard errors and
+# for each step of refinement.
 MIN_SINGULAR_VALUE = 3e-5
 SAFE_EXPONENT = 200  # Numbers within 2^±200 can be squared and summed with room to spare.
 BLOCK_ENTRIES = 1 << 16
@@ -30,6 +30,13 @@ def _rescue_scale(largest: Array) -> Array:
 
 def lengths_of(columns: Array) -> Array:
     return np.sqrt(np.einsum("ij,ij->j", columns, columns))
+
+
+def column_squares(A: Any) -> Array:
+    """Of an array or a CSR matrix, in float64."""
+    if is_sparse(A):
+        return np.bincount(A.indices, A.data**2, A.shape[1])
+    return np.einsum("ij,ij->j", A, A, dtype=np.float64)
 
 
 def _are_safe(lengths: Array) -> bool:
@@ -58,7 +65,7 @@ class Problem:
         short, long = sorted((self.height, self.width))
         self.tolerance = 4 * EPS * (short + math.sqrt(long))
         # A large factorization is then much of the work, and BLAS's own threads do it best.
-        self.squarish = short >= 600 and (self.sparse or long < 16 * short)
+        self.squarish = short >= 400 and (self.sparse or long < 16 * short)
         self.counted = None if weights is None or weights.all() else weights > 0
         self.units, self.target_units = np.ones(self.width), np.ones(B.shape[1])
         self.B, self.target_norms = B, lengths_of(B)
@@ -110,6 +117,12 @@ class Problem:
     def block_rows(self, least: int) -> int:
         """So many that a block stays in cache between its preparation and its use."""
         return max(least, BLOCK_ENTRIES // (self.width + self.B.shape[1]))
+
+    def sample(self, rows: int) -> "Problem":
+        """About so many evenly spaced rows, not copied, and no ridge."""
+        taken = slice(None, None, self.height // rows)
+        weights = None if self.weights is None else self.weights[taken]
+        return Problem(self.A[taken], self.B[taken, :1], weights, 0, bool(self.first), self.names)
 
     def weighted(self, values: Array, rows: slice = slice(None)) -> Array:
         return values[rows] if self.roots is None else values[rows] * self.roots[rows]

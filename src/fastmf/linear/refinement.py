@@ -12,6 +12,7 @@ import numpy as np
 from fastmf.linear.factor import Factor
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import BLOCK_ENTRIES, EPS, Problem, lengths_of
+from fastmf.linear.result import spread
 from fastmf.linear.threads import parts_for, summed
 
 MAX_STEPS = 40
@@ -47,6 +48,10 @@ def float64_descent(problem: Problem, X: Array, homogeneous: bool = False) -> tu
 
     sums = summed(share, m, parts_for(2 * problem.A.size * (k + 16), m // size))
     return sums[:n], sums[n]
+
+
+def spread_of(problem: Problem, F: Array) -> tuple[Array, float]:
+    return spread(F, problem.penalty, lambda X: float64_descent(problem, X, homogeneous=True)[1])
 
 
 def refine(

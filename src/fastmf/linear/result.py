@@ -14,13 +14,19 @@ from fastmf.linear.problem import lengths_of
 Spread = tuple[Array | float, float]
 
 
-def spread(F: Array, penalty: Array) -> tuple[Array, float]:
-    """The coefficients' covariance is G⁻¹(G − P)G⁻¹, with G⁻¹ = FFᵀ and P = diag(penalty)."""
-    variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
-    if penalty.any():
-        used -= float(penalty @ variances)  # The trace of the hat matrix.
-        variances -= lengths_of(np.sqrt(penalty)[:, None] * (F @ F.T)) ** 2
-    return np.sqrt(np.maximum(variances, 0)), used
+def spread(F: Array, penalty: Array, fitted_squares: Callable[[Array], Array]) -> tuple[Array, float]:
+    """The coefficients' covariance is G⁻¹DᵀWD G⁻¹ = G⁻¹ − G⁻¹ diag(penalty) G⁻¹, with G⁻¹ = FFᵀ.
+
+    Where that difference cancels, `fitted_squares` is asked for the columns' sums of squares of √W D G⁻¹.
+    """
+    whole = lengths_of(F.T) ** 2
+    if not penalty.any():
+        return np.sqrt(whole), float(F.shape[1])
+    inverse = F @ F.T
+    variances = whole - lengths_of(np.sqrt(penalty)[:, None] * inverse) ** 2
+    if (cancelled := variances < 0.01 * whole).any():
+        variances[cancelled] = fitted_squares(inverse[:, cancelled])
+    return np.sqrt(variances), F.shape[1] - float(penalty @ whole)  # The trace of the hat matrix.
 
 
 def unknown_spread() -> Spread:

@@ -1,4 +1,4 @@
-"""Small dense problems, solved in one call of a kernel: the steps around LAPACK would cost more than they do."""
+"""Small dense problems, solved in one call of a kernel: the steps around LAPACK would cost more."""
 
 import numpy as np
 
@@ -41,12 +41,17 @@ def regress_small(
     rank, condition = solve_extended(A, B, weights, ridge, X, norms, R)
     if not rank:
         return None
-    penalty = np.full(n, ridge)
-    penalty[:first] = 0
-    # On a triangle `inv` is back-substitution, and it spares a small regression the import of SciPy.
+
+    def fitted_squares(Z: Array) -> Array:
+        squares = np.square(Z[:first].sum(axis=0) + A @ Z[first:])
+        return squares.sum(axis=0) if weights is None else weights @ squares
+
+    penalty = np.where(np.arange(n) < first, 0, ridge)
     return LeastSquaresResult(
-        X, rank, norms, condition, "cholesky", True, lambda: spread(np.linalg.inv(R), penalty)
-    )
+        X, rank, norms, condition, "cholesky", True,
+        # On a triangle `inv` is back-substitution, and it spares a small regression the import of SciPy.
+        lambda: spread(np.linalg.inv(R), penalty, fitted_squares),
+    )  # fmt: skip
 
 
 def _suits_extended(m: int, n: int, k: int) -> bool:

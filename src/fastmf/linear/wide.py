@@ -9,8 +9,9 @@ from fastmf.linear.cholesky import factorize
 from fastmf.linear.factor import condition_number
 from fastmf.linear.gram import gram
 from fastmf.linear.orthogonal import by_pivoting, householder, solve_orthogonal, triangulate
-from fastmf.linear.problem import EPS, Problem, lengths_of, unit_scale
+from fastmf.linear.problem import EPS, Problem, column_squares, lengths_of, unit_scale
 from fastmf.linear.products import product
+from fastmf.linear.refinement import float64_descent
 from fastmf.linear.result import LeastSquaresResult
 
 MAX_STEPS = 4
@@ -23,10 +24,9 @@ def solve_wide_cholesky(problem: Problem) -> LeastSquaresResult | None:
         return None
     require_memory(24 * problem.height**2, f"a Gram matrix of {problem.height:,} rows")
     C, ridge = Centred(problem), problem.ridge
-    turned = C.matrix.T.tocsr() if problem.sparse else C.matrix.T
-    G, _ = gram(
-        Problem(turned, np.ones((turned.shape[0], 1)), None, 0, False, problem.names), np.zeros(len(C.u))
-    )
+    rows = C.matrix.T.tocsr() if problem.sparse else C.matrix.T
+    turned = Problem(rows, np.ones((rows.shape[0], 1)), None, 0, False, problem.names)
+    G, _ = gram(turned, turned.shift())
     # What centring leaves below this is rounding error.
     noise = 1e-12 * G.diagonal().max() + np.sum((problem.tolerance * C.roots.max() * C.shift) ** 2)
     if problem.first:
@@ -60,23 +60,23 @@ def solve_wide_orthogonal(problem: Problem, method: str) -> LeastSquaresResult |
     """With A = LQᵀ and x = Qz, ‖x‖ = ‖z‖: the square problem in L has the same shortest solution."""
     if problem.ridge:
         return _solve_ridge(problem, method)
-    A, first = problem.A.toarray() if problem.sparse else problem.A, problem.first
-    lengths = lengths_of(problem.weighted(A).astype(np.float64, copy=False))
-    if (problem.units != 1).any() or not 0 < lengths.max() <= SIMILAR_LENGTHS * lengths[lengths > 0].min(
-        initial=np.inf
-    ):
+    A, first = problem.A, problem.first
+    lengths = np.sqrt(column_squares(problem.design(np.zeros(problem.width))[:, first:]))
+    shortest = lengths[lengths > 0].min(initial=np.inf)
+    if (problem.units != 1).any() or not 0 < lengths.max() <= SIMILAR_LENGTHS * shortest:
         return solve_orthogonal(problem, method)
-    require_memory(16 * A.size, f"factorizing a matrix of {problem.width:,} columns")
-    R, V, T = householder(np.array(A.T, np.float64, order="F"))
+    require_memory(16 * problem.height * problem.width, f"factorizing a matrix of {problem.width:,} columns")
+    R, V, T = householder(np.array(A.T.toarray() if problem.sparse else A.T, np.float64, order="F"))
     square = Problem(R.T, problem.B, problem.weights, 0, bool(first), problem.names)
     square.tolerance = problem.tolerance
-    ones = lengths_of(problem.weighted(np.ones((len(A), first))))
+    ones = lengths_of(problem.weighted(np.ones((problem.height, first))))
     if (result := solve_orthogonal(square, method, np.r_[ones, np.full(len(R), lengths.max())])) is None:
         return None
     Z, X = result.solution, np.zeros((A.shape[1], problem.B.shape[1]), order="F")
     X[: len(R)] = Z[first:]
     X = np.r_[Z[:first], lapack.dgemqrt(V, T, X, overwrite_c=True)[0]]
-    return LeastSquaresResult(X, result.rank, result.residual_norm, result.condition, result.method)
+    norms = np.sqrt(float64_descent(problem, X)[1])
+    return LeastSquaresResult(X, result.rank, norms, result.condition, result.method)
 
 
 def _solve_ridge(problem: Problem, method: str) -> LeastSquaresResult | None:

@@ -11,11 +11,13 @@ from fastmf.data.matrix import offsets_of
 from fastmf.linear.threads import parts_for
 from fastmf.models.factor_analysis import MIN_NOISE, prior_rows
 
+CELL_OPERATIONS = 400  # What a gap costs for each column, in the time of a matrix product's operations.
+
 
 @dataclass(frozen=True, eq=False)
 class FullGaussian:
     mean: Doubles  # (columns,)
-    precision: Doubles  # Σ⁻¹, (columns, columns)
+    matrices: Doubles  # Σ⁻¹ and Σ, (2, columns, columns)
 
     @property
     def rank(self) -> int:
@@ -24,20 +26,19 @@ class FullGaussian:
     def conditioned(
         self, table: Doubles, offsets: NDArray[np.int64], n_threads: int
     ) -> tuple[Doubles, Doubles]:
-        """What `expected` gives, and the sum of the rows' covariances. `offsets` counts the gaps before each row."""
+        """What `expected` gives, and the sums of `condition_rows`. `offsets` counts earlier rows' gaps."""
         n = len(self.mean)
-        estimates, covariance = np.empty(offsets[-1]), np.zeros((n, n))
+        estimates, inverses = np.empty(offsets[-1]), np.zeros((2, n, n))
         for run in slices(len(table), max(64, STEP_WORK // n**3)):
             bounds = offsets[run.start : run.stop + 1]
-            shares = np.zeros(
-                (parts_for(4000 * n * (bounds[-1] - bounds[0]), min(len(bounds) // 32, 16)), n, n)
-            )
-            scratch = np.empty((min(len(shares), n_threads), conditional.scratch_size(n)))
+            parts = parts_for(CELL_OPERATIONS * n * (bounds[-1] - bounds[0]), min(len(bounds) // 32, 16))
+            shares = np.zeros((parts, 2, n, n))
+            scratch = np.empty((min(parts, n_threads), conditional.scratch_size(n)))
             conditional.condition_rows(
-                table[run], bounds, self.mean, self.precision, estimates, shares, scratch
+                table[run], bounds, self.mean, self.matrices, estimates, shares, scratch
             )
-            covariance += shares.sum(axis=0)
-        return estimates, covariance
+            inverses += shares.sum(axis=0)
+        return estimates, inverses
 
     def expected(self, table: Doubles, n_threads: int) -> Doubles:
         """The mean of each gap given the rest of its row, in the order of `table[np.isnan(table)]`."""
@@ -48,14 +49,19 @@ class FullAnalysis:
     """A fit in progress."""
 
     def __init__(self, n_columns: int, n_threads: int) -> None:
-        self.model, self.n_threads = FullGaussian(np.zeros(n_columns), np.eye(n_columns)), n_threads
-        self.unexplained = np.full(n_columns, 0.5)
+        self.model = FullGaussian(np.zeros(n_columns), np.array([np.eye(n_columns)] * 2))
+        self.unexplained, self.n_threads = np.full(n_columns, 0.5), n_threads
 
     def begin(self, gaps: NDArray[np.bool_]) -> None:
-        self.offsets = offsets_of(gaps.sum(axis=1))
+        counts = gaps.sum(axis=1)
+        self.offsets, self.mostly_gaps = offsets_of(counts), np.count_nonzero(2 * counts > gaps.shape[1])
 
     def expect(self, table: Doubles) -> Doubles:
-        estimates, self.uncertainty = self.model.conditioned(table, self.offsets, self.n_threads)
+        """The gaps' means. The sum of their covariances is kept as `uncertainty`."""
+        estimates, (self.uncertainty, by_known) = self.model.conditioned(table, self.offsets, self.n_threads)
+        if self.mostly_gaps:
+            covariance = self.model.matrices[1]
+            self.uncertainty += self.mostly_gaps * covariance - covariance @ by_known @ covariance
         return estimates
 
     def maximize(self, filled: Doubles, trend: Doubles) -> None:
@@ -67,5 +73,6 @@ class FullAnalysis:
         scatter.flat[:: n_columns + 1] += np.maximum(
             prior_rows(n_columns) * self.unexplained, seen * MIN_NOISE
         )
-        self.model = FullGaussian(mean, np.linalg.inv(scatter) * seen)
-        self.unexplained = 1 / self.model.precision.diagonal()
+        covariance = (scatter + scatter.T) / (2 * seen)
+        self.model = FullGaussian(mean, np.array([np.linalg.inv(covariance), covariance]))
+        self.unexplained = 1 / self.model.matrices[0].diagonal()
