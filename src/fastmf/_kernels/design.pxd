@@ -35,7 +35,8 @@ cdef inline Matrix view(object array) except *:
     cdef Matrix M = Matrix(NULL, 0, 1, 0, 0, False)
     if array is not None:
         PyObject_GetBuffer(array, &buffer, PyBUF_STRIDES)
-        M = Matrix(buffer.buf, buffer.shape[0], 1, buffer.strides[0] // buffer.itemsize, 0, buffer.itemsize == 4)
+        M.data, M.single = buffer.buf, buffer.itemsize == 4
+        M.rows, M.row_step = buffer.shape[0], buffer.strides[0] // buffer.itemsize
         if buffer.ndim == 2:
             M.columns, M.column_step = buffer.shape[1], buffer.strides[1] // buffer.itemsize
         PyBuffer_Release(&buffer)

@@ -19,9 +19,9 @@ cdef enum:
 
 
 cdef inline void load_columns(double* tile, Matrix A, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
-    cdef Py_ssize_t i, j, group, done = 0
+    cdef Py_ssize_t i, j, done = 0
     if A.row_step != 1:  # A few rows side by side, each read in the order in which it lies.
-        for group in range(rows // LANES):
+        for _ in range(rows // LANES):
             for j in range(A.columns):
                 for i in range(LANES):
                     tile[j * STRIDE + done + i] = at(A, start + done + i, j)
@@ -91,6 +91,7 @@ cdef double descend(
 
 
 cdef double gathered(Pair* shares, const double* squares, Py_ssize_t parts, double[:] descent) noexcept:
+    """Add up the parts, in order, and free `shares`."""
     cdef Py_ssize_t width = descent.shape[0], part, j
     cdef double total = 0
     for part in range(parts):

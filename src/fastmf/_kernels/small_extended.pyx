@@ -8,7 +8,9 @@ from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy, memset
 
 from fastmf._kernels.condition cimport estimate_norm
-from fastmf._kernels.design cimport Design, Matrix, at, design_of, in_range, round_up, vectorized, view, weight
+from fastmf._kernels.design cimport (
+    Design, Matrix, at, design_of, in_range, round_up, vectorized, view, weight
+)
 from fastmf._kernels.double_double cimport (
     LANES, Pair, Sums, add_dot, add_lanes, less_product, over, plus, square_root, subtract_multiple, tidy,
     times

@@ -115,6 +115,7 @@ def solve_refined(A, B, weights, double ridge, double least, solution, residual_
     cdef Work work
     work.design, work.ridge = design_of(A, B, weights, 0), ridge
     cdef Matrix M = work.design.A, X = view(solution)
+    cdef double* out = <double*> X.data
     cdef double* norms = <double*> view(residual_norms).data
     work.B, work.wide = work.design.B, M.rows < M.columns
     if work.wide:
@@ -144,6 +145,6 @@ def solve_refined(A, B, weights, double ridge, double least, solution, residual_
                 break
             norms[target] = sqrt(squares)
             for i in range(X.rows):  # The turned problem's residual is 0 − Aᵀy.
-                (<double*> X.data)[i * X.columns + target] = -work.residuals[i] if work.wide else work.x[i].high
+                out[i * X.columns + target] = -work.residuals[i] if work.wide else work.x[i].high
         free(memory)
     return condition
