@@ -23,6 +23,10 @@ class Centred:
         self.problem, self.shift = problem, problem.shift()
         design = problem.design(self.shift)
         self.matrix = design[:, 1:] if problem.first else design
+        if problem.sparse and max(design.nnz, *design.shape) < 2**31:  # A quarter less to read in each step.
+            self.matrix.indices, self.matrix.indptr = (
+                a.astype(np.int32, copy=False) for a in (self.matrix.indices, self.matrix.indptr)
+            )
         self.roots = np.ones(problem.height) if problem.roots is None else problem.roots[:, 0]
         self.u = problem.first * self.roots / np.sqrt(np.square(self.roots).sum())
         self.targets = self.project(problem.weighted(problem.B))

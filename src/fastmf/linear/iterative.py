@@ -32,8 +32,12 @@ class Operator:
         self.damping = np.sqrt(problem.penalty[problem.first :]) if problem.ridge else None
 
     def times(self, x: Array) -> Array:
-        x = x * self.scale
-        return self.C.times(x) if self.damping is None else np.r_[self.C.times(x), self.damping * x]
+        return self.there_and_back(x)[0]
+
+    def there_and_back(self, x: Array) -> tuple[Array, Array]:
+        """Mx and MᵀMx."""
+        unused, image = np.zeros((2, self.C.problem.height + (0 if self.damping is None else len(x))))
+        return image, self.sweep(unused, image, 0.0, x)[1][1]
 
     def transposed_times(self, r: Array) -> Array:
         m = self.C.problem.height
@@ -107,9 +111,8 @@ def _probe(M: Operator) -> tuple[float, bool]:
 
 def _largest(M: Operator) -> float:
     v = np.random.default_rng(0).standard_normal(len(M.scale))
-    unused, image = np.zeros((2, M.C.problem.height + (0 if M.damping is None else len(v))))
     for _ in range(POWER_STEPS):
-        v = M.sweep(unused, image, 0.0, v / _norm(v))[1][1]
+        v = M.there_and_back(v / _norm(v))[1]
     return float(np.sqrt(_norm(v)))
 
 

@@ -9,7 +9,7 @@ from fastmf.linear.problem import MIN_SINGULAR_VALUE
 from fastmf.linear.result import LeastSquaresResult, spread
 
 # Up to these, each kernel is quicker than the general methods.
-REFINED_OPERATIONS, EXTENDED_OPERATIONS = 15_000_000, 1_500_000
+REFINED_OPERATIONS, EXTENDED_OPERATIONS = 32_000_000, 1_500_000
 
 
 def solve_small(A: Array, b: Array, weights: Array | None, ridge: float) -> LeastSquaresResult | None:
