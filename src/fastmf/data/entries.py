@@ -1,7 +1,7 @@
 """From a table's columns to checked entries, a batch at a time."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.arrays import Arrays, RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.cells import AmbiguousError, Spelling, is_missing, seconds_of
 from fastmf.data.columns import choose_columns
-from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized
-from fastmf.data.sources import Chunk, Source, in_parallel
+from fastmf.data.id_arrays import IdArray, as_integers, as_text, integers_if_plain, normalized, taken
+from fastmf.data.sources import Chunk, Source
 
 LARGEST = float(np.finfo(np.float32).max)
 EARLIEST_TIMESTAMP = 3e8  # 1979, in seconds.
@@ -22,11 +22,13 @@ EARLIEST_TIMESTAMP = 3e8  # 1979, in seconds.
 @dataclass(frozen=True)
 class Batch:
     ids: dict[str, IdArray]  # "user" and "item".
-    numbers: dict[str, NDArray[Any]]  # "value" and, if there are such columns, "weight" and "time".
-    skipped: int = 0
+    places: Arrays  # For a categorical column `ids` has each one once, and this says which each row has.
+    numbers: Arrays  # "value" and, if there are such columns, "weight" and "time".
+    skipped: int
 
-    def __len__(self) -> int:
-        return len(self.ids["user"])
+    def each(self, role: str) -> IdArray:
+        """The id of every row."""
+        return taken(self.ids[role], self.places[role]) if role in self.places else self.ids[role]
 
 
 def checked(numbers: NDArray[Any], role: str) -> NDArray[Any]:
@@ -42,12 +44,11 @@ def checked(numbers: NDArray[Any], role: str) -> NDArray[Any]:
 
 def narrowed(numbers: NDArray[Any], role: str) -> NDArray[Any]:
     """In 32 bits if that is exact; weights always."""
-    whole = role == "time" and numbers.dtype.kind in "biu"
-    with np.errstate(over="ignore"):
-        small = numbers.astype(np.int32 if whole else np.float32)
+    with np.errstate(over="ignore", invalid="ignore"):
+        small = numbers.astype(np.int32 if role == "time" else np.float32)
     if role == "weight" or np.array_equal(small, numbers):
         return small
-    return numbers.astype(np.int64 if whole else np.float64)
+    return numbers.astype(np.int64 if role == "time" and numbers.dtype.kind in "iu" else np.float64)
 
 
 def ids_of(cells: Any, role: str, kind: str | None, from_text: bool) -> IdArray:
@@ -64,7 +65,7 @@ class Entries:
     """A source with its columns chosen. `kinds` says, for "user" and "item", what the ids must become."""
 
     def __init__(self, source: Source, given: dict[str, Any], kinds: dict[str, str]) -> None:
-        self.source, self._kinds = source, kinds
+        self.source, self.kinds = source, kinds
         try:
             self.positions, self._guessed = choose_columns(source.names, given, source.has_header)
         except ValueError as error:
@@ -84,7 +85,7 @@ class Entries:
         self.columns = {role: source.names[at] for role, at in self.positions.items()}
 
     def _whole_column(self, position: int) -> Iterator[Any]:
-        return (to_arrow(load().columns[0]) for load in self.source.loaders([position]))
+        return (plain(to_arrow(load().columns[0])) for load in self.source.loaders([position]))
 
     def _looks_like_times(self, role: str) -> bool:
         types = "f" if role == "value" else "i"
@@ -98,41 +99,60 @@ class Entries:
             return False
         return bool(np.ptp(times) > 1000 or (times == np.trunc(times)).all())
 
-    def batches(self) -> Iterator[Batch]:
+    def loaders(self) -> Iterator[Callable[[], Batch]]:
+        """Functions that any thread may call for the next entries."""
         types = "".join("f" if role in ("value", "weight") else "i" for role in self.positions)
-        loaders = self.source.loaders(list(self.positions.values()), types)
-        return in_parallel(partial(self._batch, load) for load in loaders)
+        return (
+            partial(self._batch, load) for load in self.source.loaders(list(self.positions.values()), types)
+        )
 
     def _batch(self, load: Callable[[], Chunk]) -> Batch:
         chunk = load()
-        cells = dict(zip(self.positions, chunk.columns, strict=True))
-        numbers, kept = {}, None
+        cells, n_rows = dict(zip(self.positions, chunk.columns, strict=True)), len(chunk.columns[0])
+        ids: dict[str, IdArray] = {}
+        places: Arrays = {}
         with chunk.locating_errors():
-            from_text = bool(self.source.delimiter)
-            ids = {
-                role: ids_of(cells.pop(role), role, self._kinds.get(role), from_text)
-                for role in ("user", "item")
-            }
-            for role, column in cells.items():
-                with self._naming(role):
-                    array, missing = self._numbers(column, role, as_times=role == "time")
-                    if missing is not None and role == "value":
-                        kept = np.flatnonzero(~missing)
-                    elif missing is not None and role == "time":
-                        array = np.where(missing, np.nan, array)
-                    elif missing is not None:
-                        needed = np.flatnonzero(missing) if kept is None else kept[missing[kept]]
-                        if len(needed):
-                            raise RowError(needed[0], "the weight is empty")
-                    numbers[role] = array if role == "time" else checked(array, role)
-        numbers.setdefault("value", np.ones(n_rows := len(ids["user"]), np.float32))
-        if kept is not None:
-            ids = {
-                role: normalized(to_arrow(array).take(to_arrow(kept)), role) for role, array in ids.items()
-            }
-            numbers = {role: array[kept] for role, array in numbers.items()}
-        numbers = {role: narrowed(array, role) for role, array in numbers.items()}
-        return Batch(ids, numbers, n_rows - len(ids["user"]))
+            for role in ("user", "item"):
+                ids[role], at = self._ids(cells.pop(role), role)
+                if at is not None:
+                    places[role] = at
+            numbers, kept = self._checked_numbers(cells)
+        if "value" not in numbers:
+            numbers["value"] = np.ones(n_rows, np.float32)
+        batch = Batch(ids, places, numbers, 0)
+        if kept is None:
+            return batch
+        ids = {role: taken(batch.each(role), kept) for role in ids}
+        return Batch(ids, {}, {role: array[kept] for role, array in numbers.items()}, n_rows - len(kept))
+
+    def _ids(self, cells: Any, role: str) -> tuple[IdArray, NDArray[Any] | None]:
+        """As `Batch` has them: the ids, and perhaps their places."""
+        convert = partial(ids_of, role=role, kind=self.kinds.get(role), from_text=bool(self.source.delimiter))
+        if hasattr(cells, "dictionary") and len(cells.dictionary) < len(cells) and not cells.null_count:
+            places = to_numpy(cells.indices).astype(np.intp)
+            used = np.zeros(len(cells.dictionary), bool)
+            used[places] = True
+            with suppress(RowError):  # Its row is found below.
+                ids = convert(plain(cells.dictionary).filter(to_arrow(used)))
+                return ids, places if used.all() else (np.cumsum(used) - 1).take(places)
+        return convert(cells), None
+
+    def _checked_numbers(self, cells: dict[str, Any]) -> tuple[Arrays, NDArray[np.intp] | None]:
+        """The columns by role; and the rows that have a value, unless all do."""
+        numbers, kept = {}, None
+        for role, column in cells.items():
+            with self._naming(role):
+                array, missing = self._numbers(column, role, as_times=role == "time")
+                if missing is not None and role == "value":
+                    kept = np.flatnonzero(~missing)
+                elif missing is not None and role == "time":
+                    array = np.where(missing, np.nan, array)
+                elif missing is not None:
+                    needed = np.flatnonzero(missing) if kept is None else kept[missing[kept]]
+                    if len(needed):
+                        raise RowError(needed[0], "the weight is empty")
+                numbers[role] = array if role == "time" else checked(array, role)
+        return numbers, kept
 
     @contextmanager
     def _naming(self, role: str) -> Iterator[None]:

@@ -1,6 +1,8 @@
 """Ratings, clicks or plays, with their ids encoded."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,12 +10,14 @@ from numpy.typing import NDArray
 
 from fastmf._system.checks import check_choice, check_integer, check_number
 from fastmf._system.limits import require_memory
-from fastmf.data.arrays import to_arrow
+from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.arrays import Arrays, to_arrow
 from fastmf.data.columns import names_counts
-from fastmf.data.compressing import Grouped, choose_origin
+from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
 from fastmf.data.ids import Ids
-from fastmf.data.matrix import Matrix
-from fastmf.data.splits import Pairs
+from fastmf.data.matrix import Matrix, Rows
+from fastmf.data.parallel import in_parallel
+from fastmf.data.splits import Pairs, separated
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -86,6 +90,7 @@ class Interactions(Described):
     duplicates: str | None = None
     columns: dict[str, str] = field(default_factory=dict)
     skipped: int = 0
+    _by_item: Rows | None = None  # The same entries, where a borrowed CSC matrix has them so.
 
     def __len__(self) -> int:
         return len(self.values)
@@ -96,9 +101,15 @@ class Interactions(Described):
         if entries.ndim != 1 or (entries.dtype == bool and len(entries) != len(self)):
             raise ValueError(f"expected positions or a mask of shape ({len(self)},), not {entries.shape}")
         positions = np.flatnonzero(entries) if entries.dtype == bool or len(entries) == 0 else entries
+        return self._with(array.take(positions) for array in self._arrays.values())
+
+    @property
+    def _arrays(self) -> Arrays:
         names = ("user_codes", "item_codes", "values", "weights", "times")
-        arrays = {name: array.take(positions) for name in names if (array := getattr(self, name)) is not None}
-        return replace(self, **arrays, skipped=0)
+        return {name: array for name in names if (array := getattr(self, name)) is not None}
+
+    def _with(self, arrays: Iterable[Any]) -> "Interactions":
+        return replace(self, **dict(zip(self._arrays, arrays, strict=True)), skipped=0, _by_item=None)
 
     def to_arrow(self) -> "pa.Table":
         """A table of user, item, value and, where there are any, weight and time."""
@@ -124,7 +135,9 @@ class Interactions(Described):
             held = pairs.latest(fraction)
         else:
             held = pairs.of_each_user(fraction, rng) if by == "user" else pairs.at_random(fraction, rng)
-        return self.take(~held), self.take(held)
+        jobs = (partial(separated, array, held) for array in self._arrays.values())
+        train, test = zip(*in_parallel(jobs, useful_threads(ENTRY_WORK * len(self))), strict=True)
+        return self._with(train), self._with(test)
 
     def folds(self, k: int, random_state: int | None = 0) -> NDArray[np.int32]:
         """Each entry's fold, from 0 to k - 1. The folds hold equally many distinct pairs."""
@@ -142,21 +155,23 @@ class Interactions(Described):
             row = int((self.values < 0).argmax())
             cause = f"have the value {self.values[row]:g} in row {row}, but a count cannot be negative"
             raise self._fault(row, cause)
-        grouped = Grouped.of(self.user_codes, self.item_codes, self.shape, n_threads)
-        if rule == "error" and (repeats := grouped.repeats()).any():
-            row = int(grouped.positions[repeats].min())
-            cause = f'appear again in row {row}, and duplicates="error"'
-            raise self._fault(row, cause)
         origin = 0.0 if counts else choose_origin(low, high, rule)
-        by_user = grouped.merged(
-            self.values,
-            self.weights,
-            self.times,
-            rule=rule,
-            origin=origin,
-            drop_zeros=counts,
-            n_threads=n_threads,
-        )
+        users, items, drop_zeros = self.user_codes, self.item_codes, counts and low == 0
+        if self._by_item is not None and not (origin or drop_zeros):
+            return Matrix(
+                self.user_index, self.item_index, self._by_item.transposed(n_threads), 0.0, self._by_item
+            )
+        if not drop_zeros and pairs_ascend(users, items, n_threads):
+            by_user = compressed(users, items, self.values, self.weights, self.shape, origin, n_threads)
+        else:
+            grouped = Grouped.of(users, items, self.shape, n_threads)
+            if rule == "error" and (repeats := grouped.repeats()).any():
+                row = int(grouped.positions[repeats].min())
+                raise self._fault(row, f'appear again in row {row}, and duplicates="error"')
+            numbers = self.values, self.weights, self.times
+            by_user = grouped.merged(
+                *numbers, rule=rule, origin=origin, drop_zeros=drop_zeros, n_threads=n_threads
+            )
         return Matrix(self.user_index, self.item_index, by_user, origin)
 
     def _fault(self, row: int, cause: str) -> ValueError:
