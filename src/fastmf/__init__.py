@@ -12,7 +12,7 @@ _HOMES = {
     "ImplicitALS": "models.implicit.model",
     "Interactions": "data.interactions",
     "LinearRegression": "linear.regression",
-    "LowRankImputer": "models.imputer",
+    "LowRankImputer": "models.imputation.imputer",
     "SGD": "models.sgd",
     "evaluate": "evaluation.evaluate",
     "export": "scoring.export",
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     from fastmf.models.als import ALS as ALS
     from fastmf.models.bayesian.model import BayesianALS as BayesianALS
     from fastmf.models.implicit.model import ImplicitALS as ImplicitALS
-    from fastmf.models.imputer import LowRankImputer as LowRankImputer
+    from fastmf.models.imputation.imputer import LowRankImputer as LowRankImputer
     from fastmf.models.loading import load as load
     from fastmf.models.sgd import SGD as SGD
     from fastmf.scoring.export import export as export

@@ -15,5 +15,6 @@ def test_a_summary_made_in_parts_has_the_moments_of_the_whole():
     mean = np.average(values.astype(float), weights=weights)
     variance, fourth = (np.average((values - mean) ** power, weights=weights) for power in (2, 4))
     assert (summary.weighed, summary.low, summary.high) == (np.count_nonzero(weights), values[0], values[-1])
+    assert summary.unevenness == pytest.approx(2.5 / 1.5**2, rel=0.01)
     found = summary.mean, summary.squares / summary.weight, summary.kurtosis
     assert found == pytest.approx((mean, variance, fourth / variance**2), rel=1e-5)

@@ -77,3 +77,19 @@ def test_heavy_tails_are_not_overfitted(skew, seed):
     data = planted(500, 300, 0.2, rank=5, noise=0.5, seed=seed)
     train, test = split(data | {"rating": skew(data["rating"] - 12)})
     assert rmse(fastmf.BayesianALS().fit(train), test) < 1.03 * test["rating"].std()
+
+
+def test_weights_for_recency_are_not_taken_for_precision():
+    train, test = real("insteval")
+    train = train | {"weight": np.exp(-6 * np.random.default_rng(0).random(len(train["user"])))}
+    assert rmse(fastmf.BayesianALS().fit(train), test) < 1.005 * rmse(fastmf.ALS().fit(train), test)
+
+
+def test_weights_that_are_precisions_are_taken_as_such():
+    data, rng = planted(600, 400, 0.1, rank=6, noise=0), np.random.default_rng(0)
+    weight = rng.choice([4, 0.4], len(data["user"]))
+    train, test = split(data | {"weight": weight, "rating": rng.normal(data["rating"], weight**-0.5)})
+    unweighted = {name: train[name] for name in data}
+    assert rmse(fastmf.BayesianALS().fit(train), test) < 0.97 * rmse(
+        fastmf.BayesianALS().fit(unweighted), test
+    )

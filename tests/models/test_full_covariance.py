@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from fastmf.models.full_covariance import FullAnalysis, FullGaussian
+from fastmf.models.imputation.full_covariance import FullAnalysis, FullGaussian
 
 
 @pytest.mark.parametrize("n_columns", [1, 8, 21])

@@ -13,7 +13,7 @@ from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
 from fastmf import LowRankImputer
-from fastmf.models.factor_analysis import Gaussian
+from fastmf.models.imputation.factor_analysis import Gaussian
 
 NAN = np.nan
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table, "batch": pa.record_batch}

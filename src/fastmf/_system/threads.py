@@ -1,6 +1,7 @@
 """Thread counts for the kernels, and keeping BLAS's own threads out of their way."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -29,33 +30,41 @@ def useful_threads(work: float, n_threads: int | None = None) -> int:
 
 
 @cache
-def _blas() -> Any:
-    import numpy  # noqa: F401  The controller finds only libraries that are loaded.
+def _blas_libraries(with_scipy: bool) -> Any:
+    """The controller finds only what is loaded, so it looks again once SciPy's own BLAS is."""
+    import numpy  # noqa: F401
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 _lock = threading.Lock()
-_holders = 0
-_limit: Any = None
+_limits: list[int] = []  # of the blocks now running, in any thread
+_callers_counts: dict[str, int] = {}  # by library, as they were before those blocks
+
+
+def _apply_limits() -> None:
+    for library in _blas_libraries("scipy.linalg.cython_blas" in sys.modules):
+        count = library.num_threads
+        if (wanted := min([_callers_counts.setdefault(library.filepath, count), *_limits])) != count:
+            library.set_num_threads(wanted)
+    if not _limits:
+        _callers_counts.clear()
 
 
 @contextmanager
-def serial_blas() -> Iterator[None]:
-    """Hold NumPy's BLAS to one thread. The limit is process-wide, so the last holder lifts it."""
-    global _holders, _limit
-    with _lock:
-        if _holders == 0:
-            _limit = _blas().limit(limits=1)
-            with _blas().limit():  # Leaving a block lets another thread change the limit, as the last may.
-                pass
-        _holders += 1
+def blas_limit(n_threads: int) -> Iterator[None]:
+    """Hold BLAS to at most this many threads. The setting is process-wide, so the strictest holder decides.
+
+    BLAS counts the machine's CPUs, not a container's, and its idle threads spin for long enough to halve the
+    speed of ours.
+    """
     try:
+        with _lock:
+            _limits.append(n_threads)
+            _apply_limits()
         yield
     finally:
         with _lock:
-            _holders -= 1
-            if _holders == 0:
-                with _limit:  # Leaving it restores the earlier limit.
-                    pass
+            _limits.remove(n_threads)
+            _apply_limits()

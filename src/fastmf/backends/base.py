@@ -25,6 +25,7 @@ class Summary:
     count: int = 0
     weighed: int = 0  # entries whose weight is not 0
     weight: float = 0.0
+    weight_squares: float = 0.0
     mean: float = 0.0
     squares: float = 0.0  # Σ w (value − mean)²
     cubes: float = 0.0
@@ -46,7 +47,8 @@ class Summary:
             powers = float(weighted.sum()), float(weighted @ values), float(weighted @ second)
             extremes = float(rows.values[run].min()), float(rows.values[run].max())
             weighed = len(values) if weights is None else int(np.count_nonzero(weights))
-            total += cls(len(values), weighed, weight, mean, *powers, *extremes)
+            weight_squares = weight if weights is None else float(weights @ weights)
+            total += cls(len(values), weighed, weight, weight_squares, mean, *powers, *extremes)
         return total
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -58,6 +60,7 @@ class Summary:
             self.count + other.count,
             self.weighed + other.weighed,
             weight,
+            self.weight_squares + other.weight_squares,
             mean,
             squares,
             cubes,
@@ -78,6 +81,11 @@ class Summary:
     @property
     def kurtosis(self) -> float:
         return self.fourths * self.weight / self.squares**2 if self.squares else 0.0
+
+    @property
+    def unevenness(self) -> float:
+        """1 for equal weights; otherwise how many times fewer entries of equal weight would say as much."""
+        return self.weighed * self.weight_squares / self.weight**2
 
     @property
     def mean_weight(self) -> float:

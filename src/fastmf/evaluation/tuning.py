@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.progress import progress
-from fastmf._system.threads import serial_blas
+from fastmf._system.threads import blas_limit
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
@@ -184,7 +184,7 @@ def tune(
     def fold(number: int, threads: int) -> Fold:
         return Fold(model, data, folds == number, (name, k), seed, threads)
 
-    with serial_blas(), progress("cross-validation", costs.size, " fits", model.verbose) as advance:
+    with blas_limit(1), progress("cross-validation", costs.size, " fits", model.verbose) as advance:
         search.run_all(fold, model._threads, len(data) <= SMALL, advance)
 
     best, label = int(costs.mean(axis=1).argmin()), f"{name}@{k}" if k else name

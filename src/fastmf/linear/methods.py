@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fastmf._system.threads import blas_limit, thread_count
 from fastmf.linear.cholesky import Normal, factorize, solve_cholesky, solve_cholesky_qr
 from fastmf.linear.gram import NARROW_COLUMNS
 from fastmf.linear.inputs import Array
@@ -15,7 +16,6 @@ from fastmf.linear.orthogonal import solve_orthogonal
 from fastmf.linear.pivoted import solve_pivoted
 from fastmf.linear.problem import Problem
 from fastmf.linear.result import LeastSquaresResult, Spread, unknown_spread
-from fastmf.linear.threads import blas_threads
 from fastmf.linear.wide import solve_wide_cholesky, solve_wide_orthogonal
 
 # What a sparse matrix may cost a direct method: before iteration is tried, and after it has failed.
@@ -31,7 +31,11 @@ def solve(
     """The solution has a column per target; an intercept is its first row. A regression gets a spread."""
     with np.errstate(all="ignore"):  # Each method tests its own numbers.
         problem = Problem(A, B, weights, ridge, intercept, ("X", "y") if regression else ("A", "b"))
-        with blas_threads(problem.squarish or method not in ("auto", "cholesky")):
+        threaded = problem.squarish or method not in (
+            "auto",
+            "cholesky",
+        )  # Otherwise the rows are shared out.
+        with blas_limit(thread_count(None) if threaded else 1):
             result = _first_success(problem, method)
             deviations, used = result._spread() if regression else unknown_spread()
         result._spread = unknown_spread  # It would keep A alive.

@@ -8,11 +8,10 @@ import numpy as np
 from fastmf._kernels.products import add_product
 from fastmf._system.checks import check_choice
 from fastmf._system.estimator import Estimator
-from fastmf._system.threads import thread_count
+from fastmf._system.threads import blas_limit, thread_count
 from fastmf.linear.frames import frame_blocks, frame_matrix, is_frame
 from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights, is_sparse, require_finite
 from fastmf.linear.least_squares import regress
-from fastmf.linear.threads import blas_threads
 
 SERIAL_ENTRIES = 200_000  # Fewer are multiplied sooner than a thread wakes.
 
@@ -112,7 +111,7 @@ def _product(blocks: list[Any], coef: Array, intercept: Any) -> Array:
     if is_sparse(blocks[0]):
         return blocks[0] @ coef.T + intercept
     if coef.ndim == 2:
-        with blas_threads(True), np.errstate(invalid="ignore"):
+        with blas_limit(thread_count(None)), np.errstate(invalid="ignore"):
             return (blocks[0] if len(blocks) == 1 else np.hstack(blocks)) @ coef.T + intercept
     predicted, coef = np.full(len(blocks[0]), intercept, np.float64), np.ascontiguousarray(coef, np.float64)
     n_threads = thread_count(None) if len(predicted) * len(coef) > SERIAL_ENTRIES else 1

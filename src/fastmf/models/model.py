@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastmf._system.checks import check_integer, check_number
-from fastmf._system.threads import serial_blas, thread_count
+from fastmf._system.threads import blas_limit, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
@@ -132,7 +132,7 @@ class Model(FoldableModel):
         start = None if init is None else init._fitted
         backend = data if isinstance(data, Backend) else self._backend(data, y)
 
-        with serial_blas(), closing(backend):
+        with blas_limit(1), closing(backend):
             if backend.summary.weight == 0:
                 raise ValueError("there is nothing to fit: the data has no entry, or none with any weight")
             rows = backend.seen()

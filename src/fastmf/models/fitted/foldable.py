@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastmf._system.checks import check_integer
-from fastmf._system.threads import serial_blas
+from fastmf._system.threads import blas_limit
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.matrix import Rows
@@ -50,7 +50,7 @@ class FoldableModel(FittedModel):
         extension = Extension(self._fitted, self._seen)
         if rows is None and user_features is None and item_features is None:
             raise ValueError("there is nothing to fold in: give rows, user_features or item_features")
-        with serial_blas():
+        with blas_limit(1):
             for side, source in enumerate((user_features, item_features)):
                 if source is not None:
                     extension.add_features(side, SideFeatures.for_model(source, side, self._fitted))

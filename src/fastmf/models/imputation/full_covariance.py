@@ -9,7 +9,7 @@ from fastmf._kernels import conditional
 from fastmf.backends.dense import STEP_WORK, Doubles, slices
 from fastmf.data.matrix import offsets_of
 from fastmf.linear.threads import parts_for
-from fastmf.models.factor_analysis import MIN_NOISE, prior_rows
+from fastmf.models.imputation.factor_analysis import MIN_NOISE, prior_rows
 
 CELL_OPERATIONS = 400  # What a gap costs for each column, in the time of a matrix product's operations.
 

@@ -13,13 +13,13 @@ from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.estimator import Estimator
 from fastmf._system.limits import require_memory
 from fastmf._system.progress import progress
-from fastmf._system.threads import serial_blas, thread_count
+from fastmf._system.threads import blas_limit, thread_count
 from fastmf.backends.dense import Doubles, slices
 from fastmf.linear.frames import library_of
 from fastmf.linear.problem import lengths_of
-from fastmf.models.gaps import GappyArray, GappyFrame, with_gaps
+from fastmf.models.imputation.gaps import GappyArray, GappyFrame, with_gaps
+from fastmf.models.imputation.settling import analyze
 from fastmf.models.model import MAX_RANK
-from fastmf.models.settling import analyze
 
 BLOCK_CELLS = 1 << 20
 FARTHEST = 1e9  # standard deviations; a new cell beyond that would overflow the row solver
@@ -119,7 +119,7 @@ class LowRankImputer(Estimator):
         if scales.varying.any():
             standardized = scales.entering(numbers)
             standardized = standardized[~np.isnan(standardized).all(axis=1)]
-            with serial_blas(), progress("LowRankImputer", None, " steps", self.verbose) as advance:
+            with blas_limit(1), progress("LowRankImputer", None, " steps", self.verbose) as advance:
                 model = analyze(standardized, rank, self.random_state, n_threads, advance)
         self._scales, self._model, self.n_features_in_ = scales, model, numbers.shape[1]
         self.rank_ = 0 if model is None else model.rank
@@ -131,7 +131,7 @@ class LowRankImputer(Estimator):
         numbers, scales, n_threads = table.numbers, self._scales, thread_count(self.n_threads)
         estimates = np.tile(scales.lows, (len(numbers), 1))
         if self._model is not None:
-            with serial_blas(), progress("filling", len(numbers), " rows", self.verbose) as advance:
+            with blas_limit(1), progress("filling", len(numbers), " rows", self.verbose) as advance:
                 for run in slices(len(numbers), BLOCK_CELLS // numbers.shape[1]):
                     block = scales.entering(numbers[run])
                     rows, columns = np.divmod(np.flatnonzero(np.isnan(block)), block.shape[1])

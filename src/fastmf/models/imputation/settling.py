@@ -9,8 +9,8 @@ from collections.abc import Callable
 import numpy as np
 
 from fastmf.backends.dense import Doubles
-from fastmf.models.factor_analysis import FactorAnalysis, Gaussian
-from fastmf.models.full_covariance import FullAnalysis, FullGaussian
+from fastmf.models.imputation.factor_analysis import FactorAnalysis, Gaussian
+from fastmf.models.imputation.full_covariance import FullAnalysis, FullGaussian
 
 MAX_STEPS = 100
 TOLERANCE = 0.03  # Settled when the estimates move by this share of what cannot be explained.
