@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python
-KERNELS := $(wildcard $(addprefix src/fastmf/_kernels/*.,pyx pxi pxd h))
+KERNELS := $(wildcard $(foreach folder,. *,$(addprefix src/fastmf/_kernels/$(folder)/*.,pyx pxi h)))
 
 .PHONY: demo test lint bench build clean
 .PRECIOUS: .venv/%.group
@@ -25,7 +25,7 @@ bench: build .venv/peers.group
 build: .venv/built
 
 clean:
-	rm -rf .venv build dist wheelhouse src/*.egg-info src/fastmf/_kernels/*.so
+	rm -rf .venv build dist wheelhouse src/*.egg-info src/fastmf/_kernels/*.so src/fastmf/_kernels/*/*.so
 
 $(BIN)/uv:
 	$(PYTHON) -c "import sys; sys.version_info >= (3, 11) or sys.exit('fastmf needs Python 3.11 or later: set PYTHON')"

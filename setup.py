@@ -76,14 +76,14 @@ if __name__ == "__main__":  # Cython's worker processes may import this file.
     setup(
         ext_modules=[
             Extension(
-                f"fastmf._kernels.{source.stem}",
+                ".".join(source.with_suffix("").parts[1:]),
                 [source.as_posix()],
-                include_dirs=[KERNELS.as_posix()],
-                depends=[header.as_posix() for header in sorted(KERNELS.glob("*.h"))],
+                include_dirs=[KERNELS.as_posix(), source.parent.as_posix()],
+                depends=[header.as_posix() for header in sorted(KERNELS.rglob("*.h"))],
                 define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
                 py_limited_api=STABLE_ABI,
             )
-            for source in sorted(KERNELS.glob("*.pyx"))
+            for source in sorted(KERNELS.rglob("*.pyx"))
             if X86 or source.stem not in ("avx2", "avx512")
         ],
         cmdclass={"build_ext": BuildKernels},

@@ -10,11 +10,11 @@ from fastmf import _kernels
 @pytest.fixture(params=_kernels.instruction_sets())
 def isa(request, monkeypatch):
     """Runs a test once on each instruction set that this machine has."""
-    import_module("fastmf.models.loading")
-    kernels = import_module(f"fastmf._kernels.{request.param}")
+    for name in ("models.loading", "models.imputation.imputer", "linear.methods", "linear.regression"):
+        import_module(f"fastmf.{name}")
     for name, module in list(sys.modules.items()):
         if name.startswith("fastmf") and "simd" in vars(module):
-            monkeypatch.setattr(module, "simd", kernels)
+            monkeypatch.setattr(module, "simd", import_module(f"{module.simd.__package__}.{request.param}"))
     return request.param
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from fastmf._kernels import simd
+from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 
 Floats = NDArray[np.float32]

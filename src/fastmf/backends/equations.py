@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fastmf._kernels import simd
+from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, zeros
 from fastmf.data.matrix import Rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels import simd
+from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels import simd
+from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 from fastmf.backends.dense import STEP_WORK, Floats, padded_width, zeros
 

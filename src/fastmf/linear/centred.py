@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from fastmf._kernels.products import sparse_sweep
+from fastmf._kernels.float64 import simd
 from fastmf._system.threads import thread_count
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem, lengths_of
@@ -54,7 +54,7 @@ class Centred:
         shares = np.zeros((parts_for(1024 * A.nnz, A.nnz // (32 * A.shape[1])), 2 + A.shape[1], 2))
         along_u = np.einsum("i,i->", self._turned_u, direction) if first else 0
         vectors = self.u, residual, image, step, direction, along_u
-        sparse_sweep(A.indptr, A.indices, A.data, *vectors, shares, thread_count(None))
+        simd.sparse_sweep(A.indptr, A.indices, A.data, *vectors, shares, thread_count(None))
         sums = (shares[0] if len(shares) == 1 else shares.sum(axis=0)).T
         return sums[:, 0], sums[:, 2:] - np.outer(sums[:, 1], self._turned_u) if first else sums[:, 2:]
 

@@ -5,19 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import blas
 
-from fastmf._kernels.condition import triangle_norm
+from fastmf._kernels.float64 import simd
 from fastmf.linear.inputs import Array
 from fastmf.linear.products import product
 
 
 def smallest_singular_value(R: Array, scale: Array) -> float:
     """An estimate for R diag(scale), with R upper triangular and in Fortran order."""
-    return 1 / triangle_norm(R, scale, True, np.empty(len(R))) if len(R) else 1.0
+    return 1 / simd.triangle_norm(R, scale, True, np.empty(len(R))) if len(R) else 1.0
 
 
 def condition_number(R: Array, scale: Array) -> float:
     scale, scratch = scale / scale.max(), np.empty(len(R))
-    return triangle_norm(R, scale, False, scratch) * triangle_norm(R, scale, True, scratch)
+    return simd.triangle_norm(R, scale, False, scratch) * simd.triangle_norm(R, scale, True, scratch)
 
 
 @dataclass

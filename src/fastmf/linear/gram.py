@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from fastmf._kernels import normal
+from fastmf._kernels.float64 import simd
 from fastmf._system.threads import thread_count
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import Problem
@@ -57,12 +57,12 @@ def gram_in_parts(problem: Problem, shift: Array, triangle: Array | None = None)
 
 def _narrow(problem: Problem, shift: Array) -> tuple[Array, Array]:
     n, k = problem.width, problem.B.shape[1]
-    span = n + k + -(n + k) % normal.SPAN_STEP
+    span = n + k + -(n + k) % simd.SPAN_STEP
     parts = parts_for(32 * problem.height * span**2, problem.height // (16 * span))
     shares, padded_shift = np.zeros((parts, span, span)), np.zeros(span)
-    strips = np.zeros((min(parts, thread_count(None)), normal.STRIP_ROWS * span))
+    strips = np.zeros((min(parts, thread_count(None)), simd.STRIP_ROWS * span))
     padded_shift[:n] = shift
-    normal.dense_gram(problem.A, problem.B, problem.weights, problem.first, padded_shift, shares, strips)
+    simd.dense_gram(problem.A, problem.B, problem.weights, problem.first, padded_shift, shares, strips)
     sums = shares.sum(axis=0)
     return np.asfortranarray(sums[:n, :n]), sums[:n, n : n + k]
 
@@ -71,6 +71,6 @@ def _sparse(problem: Problem, shift: Array) -> tuple[Array, Array]:
     D, n = problem.design(shift), problem.width
     pairs = D.nnz**2 // problem.height
     shares = np.zeros((parts_for(64 * pairs, min(pairs // (16 * n * n), 16)), n, n))
-    normal.sparse_gram(D.indptr, D.indices, D.data, shares, thread_count(None))
+    simd.sparse_gram(D.indptr, D.indices, D.data, shares, thread_count(None))
     G = shares[0] if len(shares) == 1 else shares.sum(axis=0)
     return G.T, D.T @ problem.weighted(problem.B)

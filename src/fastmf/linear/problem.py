@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmf._kernels.extended import dense_descent, sparse_descent
+from fastmf._kernels.float64 import simd
 from fastmf._system.threads import thread_count
 from fastmf.linear.inputs import Array, is_sparse, require_finite
 
@@ -176,5 +176,5 @@ class Problem:
         n_threads = 1 if self.squarish else thread_count(None)  # BLAS's are spinning.
         if self.sparse:
             arrays = A.indptr, A.indices, A.data
-            return descent, sparse_descent(*arrays, b, weights, x, self.first, descent, n_threads)
-        return descent, dense_descent(A, b, weights, x, descent, n_threads)
+            return descent, simd.sparse_descent(*arrays, b, weights, x, self.first, descent, n_threads)
+        return descent, simd.dense_descent(A, b, weights, x, descent, n_threads)

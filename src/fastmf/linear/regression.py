@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastmf._kernels.products import add_product
+from fastmf._kernels.float64 import simd
 from fastmf._system.checks import check_choice
 from fastmf._system.estimator import Estimator
 from fastmf._system.threads import blas_limit, thread_count
@@ -116,7 +116,7 @@ def _product(blocks: list[Any], coef: Array, intercept: Any) -> Array:
     predicted, coef = np.full(len(blocks[0]), intercept, np.float64), np.ascontiguousarray(coef, np.float64)
     n_threads = thread_count(None) if len(predicted) * len(coef) > SERIAL_ENTRIES else 1
     for block in blocks:
-        add_product(block, coef, predicted, n_threads)
+        simd.add_product(block, coef, predicted, n_threads)
         coef = coef[block.shape[1] :]
     return predicted
 

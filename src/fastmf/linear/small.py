@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from fastmf._kernels.small_extended import solve_extended
-from fastmf._kernels.small_refined import solve_refined
+from fastmf._kernels.float64 import simd
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import MIN_SINGULAR_VALUE
 from fastmf.linear.result import LeastSquaresResult, spread
@@ -22,9 +21,9 @@ def solve_small(A: Array, b: Array, weights: Array | None, ridge: float) -> Leas
     X, norms = np.empty(n if b.ndim == 1 else (n, k)), np.empty(k)
     rank, condition = short, 0.0
     if m >= n or (weights is None and not ridge):
-        condition = solve_refined(A, b, weights, ridge, MIN_SINGULAR_VALUE, X, norms)
+        condition = simd.solve_refined(A, b, weights, ridge, MIN_SINGULAR_VALUE, X, norms)
     if not condition and _suits_extended(m, n, k):
-        rank, condition = solve_extended(A, b, weights, ridge, X, norms, np.empty(n * n))
+        rank, condition = simd.solve_extended(A, b, weights, ridge, X, norms, np.empty(n * n))
     if not condition:
         return None
     return LeastSquaresResult(X, rank, norms.item() if b.ndim == 1 else norms, condition, "cholesky")
@@ -38,7 +37,7 @@ def regress_small(
     if not _suits_extended(len(A), n, k):
         return None
     X, norms, R = np.empty((n, k)), np.empty(k), np.empty((n, n), order="F")
-    rank, condition = solve_extended(A, B, weights, ridge, X, norms, R)
+    rank, condition = simd.solve_extended(A, B, weights, ridge, X, norms, R)
     if not rank:
         return None
 

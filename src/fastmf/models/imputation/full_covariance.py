@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels import conditional
+from fastmf._kernels.float64 import simd
 from fastmf.backends.dense import STEP_WORK, Doubles, slices
 from fastmf.data.matrix import offsets_of
 from fastmf.linear.threads import parts_for
@@ -33,10 +33,8 @@ class FullGaussian:
             bounds = offsets[run.start : run.stop + 1]
             parts = parts_for(CELL_OPERATIONS * n * (bounds[-1] - bounds[0]), min(len(bounds) // 32, 16))
             shares = np.zeros((parts, 2, n, n))
-            scratch = np.empty((min(parts, n_threads), conditional.scratch_size(n)))
-            conditional.condition_rows(
-                table[run], bounds, self.mean, self.matrices, estimates, shares, scratch
-            )
+            scratch = np.empty((min(parts, n_threads), simd.condition_scratch_size(n)))
+            simd.condition_rows(table[run], bounds, self.mean, self.matrices, estimates, shares, scratch)
             inverses += shares.sum(axis=0)
         return estimates, inverses
 

@@ -1,4 +1,4 @@
-# Every vectorized kernel. baseline.pyx, avx2.pyx and avx512.pyx each compile this for their own target.
+# Every float32 kernel. baseline.pyx, avx2.pyx and avx512.pyx each compile this for their own target.
 
 include "vectors.pxi"
 include "dense.pxi"

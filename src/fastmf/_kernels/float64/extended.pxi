@@ -1,43 +1,31 @@
-"""One pass over the design D that gives the residual r = b − Dx and DᵀWr, both in double-double."""
-
-from cython.parallel cimport prange, threadid
-from libc.stdlib cimport calloc, free
-from libc.string cimport memset
-
-from fastmf._kernels.design cimport (
-    MAX_PARTS, Design, Matrix, at, design_of, index, on_line, parts_for, prefetch_share, round_up,
-    vectorized, view, weight
-)
-from fastmf._kernels.double_double cimport (
-    LANES, Pair, Sums, add_dot, add_lanes, plus, subtract_multiple, tidy, times
-)
+# One pass over the design D that gives the residual r = b − Dx and DᵀWr, both in double-double.
 
 cdef enum:
-    TILE = 8 * LANES  # Rows taken at a time.
-    STRIDE = TILE + LANES  # Of the tile's columns; a power of two would crowd a few cache sets.
+    TILE = 8 * CHAINS  # Rows taken at a time.
+    STRIDE = TILE + CHAINS  # Of the tile's columns; a power of two would crowd a few cache sets.
     PART_ENTRIES = 1 << 16
 
 
 cdef inline void load_columns(double* tile, Matrix A, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
     cdef Py_ssize_t i, j, done = 0
     if A.row_step != 1:  # A few rows side by side, each read in the order in which it lies.
-        for _ in range(rows // LANES):
+        for _ in range(rows // CHAINS):
             for j in range(A.columns):
-                for i in range(LANES):
+                for i in range(CHAINS):
                     tile[j * STRIDE + done + i] = at(A, start + done + i, j)
-            done += LANES
+            done += CHAINS
     for j in range(A.columns):
         for i in range(done, rows):
             tile[j * STRIDE + i] = at(A, start + i, j)
-        for i in range(rows, round_up(rows, LANES)):
+        for i in range(rows, round_up(rows, CHAINS)):
             tile[j * STRIDE + i] = 0
 
 
-cdef vectorized add_tile(
+cdef void add_tile(
     Design design, Py_ssize_t target, const Pair* x, Py_ssize_t start, Py_ssize_t rows,
     double* tile, Sums* sums, double* residuals, double* squares,
 ) noexcept nogil:
-    cdef Py_ssize_t padded = round_up(rows, LANES), i, j
+    cdef Py_ssize_t padded = round_up(rows, CHAINS), i, j
     cdef double high[TILE]
     cdef double low[TILE]
     cdef double weights[TILE]
@@ -64,7 +52,7 @@ cdef vectorized add_tile(
 
 
 cdef Py_ssize_t descent_scratch(Py_ssize_t width) noexcept nogil:
-    return width * (2 * LANES + STRIDE) + LANES
+    return width * (2 * CHAINS + STRIDE) + CHAINS
 
 
 cdef double descend(

@@ -1,18 +1,11 @@
-"""The gaps of Gaussian rows, given their known cells.
-
-With covariance Σ = P⁻¹, a centred row x whose cells k are known has in its gaps g
-
-    the mean        −P[g, g]⁻¹ P[g, k] x[k]  =  Σ[g, k] Σ[k, k]⁻¹ x[k]
-    the covariance   P[g, g]⁻¹               =  Σ[g, g] − Σ[g, k] Σ[k, k]⁻¹ Σ[k, g]
-
-Each row takes the side that inverts the smaller matrix.
-"""
-
-from cython.parallel cimport prange, threadid
-from libc.math cimport isnan
-from libc.stdint cimport int64_t
-
-from fastmf._kernels.design cimport TILE_COLUMNS, dot, on_line, round_up, vectorized
+# The gaps of Gaussian rows, given their known cells.
+#
+# With covariance Σ = P⁻¹, a centred row x whose cells k are known has in its gaps g
+#
+#     the mean        −P[g, g]⁻¹ P[g, k] x[k]  =  Σ[g, k] Σ[k, k]⁻¹ x[k]
+#     the covariance   P[g, g]⁻¹               =  Σ[g, g] − Σ[g, k] Σ[k, k]⁻¹ Σ[k, g]
+#
+# Each row takes the side that inverts the smaller matrix.
 
 
 cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept nogil:
@@ -20,7 +13,7 @@ cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept no
 
     The row under A holds the multiples.
     """
-    cdef double lanes[TILE_COLUMNS]
+    cdef double lanes[TILE_WIDTH]
     cdef double multiple
     cdef Py_ssize_t pivot, i, left, j
     for pivot in range(size):
@@ -32,16 +25,16 @@ cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept no
             M[size * span + i] = M[i * span + pivot] * (i != pivot)
         for i in range(size):
             M[i * span + pivot] *= i == pivot
-        for left from 0 <= left < span by TILE_COLUMNS:
-            for j in range(TILE_COLUMNS):
+        for left from 0 <= left < span by TILE_WIDTH:
+            for j in range(TILE_WIDTH):
                 lanes[j] = M[pivot * span + left + j]
             for i in range(size):
                 multiple = M[size * span + i]
-                for j in range(TILE_COLUMNS):
+                for j in range(TILE_WIDTH):
                     M[i * span + left + j] -= multiple * lanes[j]
 
 
-cdef vectorized condition_row(
+cdef void condition_row(
     const double* row, Py_ssize_t n, Py_ssize_t n_gaps, const double* mean, const double* matrices,
     double* estimates, double* inverses, double* scratch,
 ) noexcept nogil:
@@ -56,9 +49,9 @@ cdef vectorized condition_row(
     for j in range(n):
         cells[size] = j
         size += (isnan(row[j]) != 0) != by_known
-    span = round_up(size + 1, TILE_COLUMNS)
+    span = round_up(size + 1, TILE_WIDTH)
     for i in range(size):
-        for j in range(span - TILE_COLUMNS, span):
+        for j in range(span - TILE_WIDTH, span):
             M[i * span + j] = 0
         for j in range(size):
             M[i * span + j] = matrix[cells[i] * n + cells[j]]
@@ -78,8 +71,8 @@ cdef vectorized condition_row(
             estimates[i] = mean[cells[i]] + x[cells[i]]
 
 
-def scratch_size(Py_ssize_t n):
-    return (n + 3) * (n + 2 * TILE_COLUMNS)
+def condition_scratch_size(Py_ssize_t n):
+    return (n + 3) * (n + 2 * TILE_WIDTH)
 
 
 def condition_rows(

@@ -1,8 +1,4 @@
-"""Products with a vector that read the matrix once."""
-
-from cython.parallel cimport prange
-
-from fastmf._kernels.design cimport TILE_COLUMNS, Matrix, at, index, prefetch_share, vectorized, view
+# Products with a vector that read the matrix once.
 
 cdef enum:
     RUN = 256  # Rows whose sums stay in cache.
@@ -10,26 +6,26 @@ cdef enum:
 
 
 cdef inline double row_times(Matrix A, Py_ssize_t i, const double* x) noexcept nogil:
-    cdef double lanes[TILE_COLUMNS]
+    cdef double lanes[TILE_WIDTH]
     cdef double total = 0
-    cdef Py_ssize_t whole = A.columns // TILE_COLUMNS * TILE_COLUMNS, j, lane
-    for lane in range(TILE_COLUMNS):
+    cdef Py_ssize_t whole = A.columns // TILE_WIDTH * TILE_WIDTH, j, lane
+    for lane in range(TILE_WIDTH):
         lanes[lane] = 0
-    for j from 0 <= j < whole by TILE_COLUMNS:
-        for lane in range(TILE_COLUMNS):
+    for j from 0 <= j < whole by TILE_WIDTH:
+        for lane in range(TILE_WIDTH):
             lanes[lane] += at(A, i, j + lane) * x[j + lane]
     for j in range(whole, A.columns):
         total += at(A, i, j) * x[j]
-    for lane in range(TILE_COLUMNS):
+    for lane in range(TILE_WIDTH):
         total += lanes[lane]
     return total
 
 
-cdef vectorized add_rows_times(
+cdef void add_rows_times(
     Matrix A, const double* x, double* out, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     cdef Py_ssize_t i, j
-    if A.column_step == 1 and A.columns >= TILE_COLUMNS:
+    if A.column_step == 1 and A.columns >= TILE_WIDTH:
         for i in range(start, stop):
             prefetch_share(A, i + AHEAD, A.columns, 0)
             out[i] += row_times(A, i, x)

@@ -1,20 +1,16 @@
 # Arithmetic on numbers held as high + low, good to about 32 digits. Every operation must round on its own,
 # so whatever uses this is compiled with -ffp-contract=off.
 
-from libc.math cimport sqrt
-from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
-
 cdef enum:
-    LANES = 8  # Independent partial sums, for the compiler to vectorize.
+    CHAINS = 8  # Independent partial sums, for the compiler to vectorize.
 
 ctypedef struct Pair:
     double high
     double low
 
 ctypedef struct Sums:
-    double high[LANES]
-    double low[LANES]
+    double high[CHAINS]
+    double low[CHAINS]
 
 
 cdef inline double upper_half(double a) noexcept nogil:
@@ -68,13 +64,13 @@ cdef inline Pair square_root(Pair a) noexcept nogil:
 cdef inline void add_dot(
     Sums* total, const double* a, const double* high, const double* low, Py_ssize_t length
 ) noexcept nogil:
-    """total += a · (high + low), for a length that is a multiple of LANES."""
+    """total += a · (high + low), for a length that is a multiple of CHAINS."""
     cdef Sums sums = total[0]
     cdef Pair lane_sum
     cdef Py_ssize_t group, lane, i
-    for group in range(length // LANES):
-        for lane in range(LANES):
-            i = group * LANES + lane
+    for group in range(length // CHAINS):
+        for lane in range(CHAINS):
+            i = group * CHAINS + lane
             lane_sum = plus(Pair(sums.high[lane], sums.low[lane]), times(a[i], Pair(high[i], low[i])))
             sums.high[lane], sums.low[lane] = lane_sum.high, lane_sum.low
     total[0] = sums
@@ -82,7 +78,7 @@ cdef inline void add_dot(
 
 cdef inline Pair add_lanes(Pair total, const Sums* sums) noexcept nogil:
     cdef int lane
-    for lane in range(LANES):
+    for lane in range(CHAINS):
         total = plus(total, Pair(sums.high[lane], sums.low[lane]))
     return tidy(total)
 

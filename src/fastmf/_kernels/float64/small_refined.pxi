@@ -1,24 +1,11 @@
-"""A whole small, well-conditioned least-squares problem in one call: Cholesky in float64, then refinement.
-
-A wide matrix is turned: x = Aᵀy with AAᵀy = b lies in its row space, and so is the shortest solution.
-"""
-
-from libc.float cimport DBL_EPSILON
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdlib cimport calloc, free
-
-from fastmf._kernels.condition cimport estimate_norm, solve, solve_transposed
-from fastmf._kernels.design cimport (
-    TILE_COLUMNS, Design, Matrix, at, design_of, in_range, on_line, round_up, view, weight
-)
-from fastmf._kernels.double_double cimport Pair, plus, tidy
-from fastmf._kernels.extended cimport descend, descent_scratch
-from fastmf._kernels.normal cimport STRIP, add_gram, factorize
+# A whole small, well-conditioned least-squares problem in one call: Cholesky in float64, then refinement.
+#
+# A wide matrix is turned: x = Aᵀy with AAᵀy = b lies in its row space, and so is the shortest solution.
 
 cdef enum:
     MAX_STEPS = 5
 
-ctypedef struct Work:
+ctypedef struct Refinement:
     Design design  # Of the turned matrix, and without B, if A is wide.
     Matrix B
     bint wide
@@ -34,7 +21,7 @@ ctypedef struct Work:
     Pair* descent
 
 
-cdef double factor(Work* work, double least) noexcept nogil:
+cdef double factor_normal_equations(Refinement* work, double least) noexcept nogil:
     """Compute R and return its condition number, or 0 if its scaled columns have a σ under `least`."""
     cdef Py_ssize_t n = work.n, span = work.span, i, j
     cdef double* ones = <double*> work.x
@@ -59,7 +46,7 @@ cdef double factor(Work* work, double least) noexcept nogil:
     return inverse_norm * estimate_norm(work.R, ones, n, False, work.step) if work.smallest > least else 0
 
 
-cdef double compute_descent(Work* work, Py_ssize_t target) noexcept nogil:
+cdef double compute_descent(Refinement* work, Py_ssize_t target) noexcept nogil:
     """Put what the normal equations miss in `step`, and return the sum of squared residuals."""
     cdef Py_ssize_t j
     cdef double squares, missed = 0
@@ -74,7 +61,7 @@ cdef double compute_descent(Work* work, Py_ssize_t target) noexcept nogil:
     return missed if work.wide else squares
 
 
-cdef double refine(Work* work, Py_ssize_t target) noexcept nogil:
+cdef double refine(Refinement* work, Py_ssize_t target) noexcept nogil:
     """Solve for `x` to its last digit, and return the sum of squared residuals; −1 if that fails."""
     cdef Py_ssize_t n = work.n, j
     cdef double squares = 0, progress, least, largest, size
@@ -112,7 +99,7 @@ def solve_refined(A, B, weights, double ridge, double least, solution, residual_
     It is declined if a number is extreme or not finite, or if the scaled columns' least singular value is
     under `least`. A wide matrix takes no weights or ridge.
     """
-    cdef Work work
+    cdef Refinement work
     work.design, work.ridge = design_of(A, B, weights, 0), ridge
     cdef Matrix M = work.design.A, X = view(solution)
     cdef double* out = <double*> X.data
@@ -121,7 +108,7 @@ def solve_refined(A, B, weights, double ridge, double least, solution, residual_
     if work.wide:
         work.design.A = Matrix(M.data, M.columns, M.rows, M.column_step, M.row_step, M.single)
         work.design.B.data, work.design.width = NULL, M.rows
-    cdef Py_ssize_t n = work.design.width, span = round_up(n + X.columns, TILE_COLUMNS), i, target
+    cdef Py_ssize_t n = work.design.width, span = round_up(n + X.columns, TILE_WIDTH), i, target
     cdef Py_ssize_t room = max(descent_scratch(n), (STRIP + 1) * span)
     cdef double condition, squares
     work.n, work.span, work.smallest = n, span, 1
@@ -135,7 +122,7 @@ def solve_refined(A, B, weights, double ridge, double least, solution, residual_
     work.x, work.descent = <Pair*> (work.step + n), <Pair*> (work.step + 3 * n)
     work.residuals = work.step + 5 * n if work.wide else NULL
     with nogil:
-        condition = factor(&work, least)
+        condition = factor_normal_equations(&work, least)
         # What rounding adds to G bounds the share of its error that a step leaves.
         work.contraction = 4 * DBL_EPSILON * (n + sqrt(work.design.A.rows)) / (work.smallest * work.smallest)
         for target in range(X.columns if condition else 0):

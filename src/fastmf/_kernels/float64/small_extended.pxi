@@ -1,28 +1,14 @@
-"""A whole small least-squares problem in one call: the normal equations by Cholesky, in double-double.
-
-Forming AᵀA squares the condition number, and working with 32 digits pays for that.
-"""
-
-from libc.math cimport INFINITY, sqrt
-from libc.stdlib cimport calloc, free
-from libc.string cimport memcpy, memset
-
-from fastmf._kernels.condition cimport estimate_norm
-from fastmf._kernels.design cimport (
-    Design, Matrix, at, design_of, in_range, round_up, vectorized, view, weight
-)
-from fastmf._kernels.double_double cimport (
-    LANES, Pair, Sums, add_dot, add_lanes, less_product, over, plus, square_root, subtract_multiple, tidy,
-    times
-)
+# A whole small least-squares problem in one call: the normal equations by Cholesky, in double-double.
+#
+# Forming AᵀA squares the condition number, and working with 32 digits pays for that.
 
 cdef double MAX_CONDITION = 1e11  # Of the scaled columns. Its square times 1e-32 leaves ten digits.
 cdef double MAX_SINGULAR_CONDITION = 1e4  # Above it, rounding in the data can move the shortest solution.
 cdef double DEPENDENT = 1e-29  # A column with only this share of its squares left depends on earlier ones.
 
-ctypedef struct Work:
+ctypedef struct Elimination:
     Py_ssize_t height
-    Py_ssize_t rows  # The height, padded to a multiple of LANES.
+    Py_ssize_t rows  # The height, padded to a multiple of CHAINS.
     Py_ssize_t width  # The number of unknowns.
     Py_ssize_t rank
     double* weights
@@ -50,14 +36,16 @@ cdef inline void back_substitute(const Pair* R, Py_ssize_t stride, Py_ssize_t n,
             x[i] = less_product(x[i], R[j * stride + i], x[j])
 
 
-cdef inline Pair weighted_dot(Work* work, Py_ssize_t column) noexcept nogil:
+cdef inline Pair weighted_dot(Elimination* work, Py_ssize_t column) noexcept nogil:
     cdef Sums sums
     memset(&sums, 0, sizeof(Sums))
     add_dot(&sums, work.columns + column * work.rows, work.high, work.low, work.rows)
     return add_lanes(Pair(0, 0), &sums)
 
 
-cdef vectorized eliminate(Work* work, Py_ssize_t j, double penalty, double* squared_length) noexcept nogil:
+cdef void eliminate_column(
+    Elimination* work, Py_ssize_t j, double penalty, double* squared_length
+) noexcept nogil:
     """Compute column j of R from the columns before it, and its sum of squares."""
     cdef Pair* column = work.R + j * work.width
     cdef Pair* earlier
@@ -79,7 +67,7 @@ cdef vectorized eliminate(Work* work, Py_ssize_t j, double penalty, double* squa
     squared_length[0] = squares.high
 
 
-cdef void factor_rows(Work* work) noexcept nogil:
+cdef void factor_rows(Elimination* work) noexcept nogil:
     cdef Py_ssize_t n = work.width, i, j, k
     cdef Pair entry
     for j in range(work.rank):
@@ -91,7 +79,7 @@ cdef void factor_rows(Work* work) noexcept nogil:
             work.S[j * n + i] = square_root(entry) if i == j else over(entry, work.S[i * n + i])
 
 
-cdef vectorized substitute(Work* work, Py_ssize_t target, double* residual_norm) noexcept nogil:
+cdef void substitute(Elimination* work, Py_ssize_t target, double* residual_norm) noexcept nogil:
     """Solve Rx = z, for z this column of `work.R`."""
     cdef Py_ssize_t n = work.width, i, j
     cdef Pair* z = work.R + target * n
@@ -117,7 +105,7 @@ cdef vectorized substitute(Work* work, Py_ssize_t target, double* residual_norm)
     residual_norm[0] = sqrt(squares)
 
 
-cdef double checked_condition(Work* work, double* scale, double* triangle) noexcept nogil:
+cdef double checked_condition(Elimination* work, double* scale, double* triangle) noexcept nogil:
     """Round the factor into `triangle`, and return its condition number, or 0 if that is too large."""
     cdef Py_ssize_t rank = work.rank, i, j
     cdef double* vector = <double*> work.x
@@ -150,10 +138,10 @@ def solve_extended(A, B, weights, double ridge, solution, residual_norms, triang
     cdef double* norms = <double*> view(residual_norms).data
     cdef double* R = <double*> view(triangle).data
     cdef Py_ssize_t m = design.A.rows, width = X.rows, first = width - design.width, k = X.columns
-    cdef Py_ssize_t rows = round_up(m, LANES), i, j
+    cdef Py_ssize_t rows = round_up(m, CHAINS), i, j
     cdef bint usable = True
     cdef double squares = 0, condition = 0
-    cdef Work work = Work(m, rows, width, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
+    cdef Elimination work = Elimination(m, rows, width, 0, NULL, NULL, NULL, NULL, NULL, NULL, NULL, NULL)
     cdef double* scale = <double*> calloc((width + k + 3) * (rows + 4 * width), sizeof(double))
     if scale == NULL:
         raise MemoryError
@@ -170,7 +158,7 @@ def solve_extended(A, B, weights, double ridge, solution, residual_norms, triang
             for j in range(k):
                 work.columns[(width + j) * rows + i] = at(design.B, i, j)
         for j in range(width + k):
-            eliminate(&work, j, ridge if first <= j < width else 0, &squares)
+            eliminate_column(&work, j, ridge if first <= j < width else 0, &squares)
             usable &= in_range(squares)
             if j < width:
                 scale[j] = 1 / sqrt(squares)

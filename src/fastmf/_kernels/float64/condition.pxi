@@ -1,11 +1,6 @@
-"""The extreme singular values of a triangular matrix, by a few steps of power iteration.
-
-LAPACK's estimate is of the 1-norm, which for a large matrix can be a thousand times the 2-norm.
-"""
-
-from libc.math cimport INFINITY, fabs, sqrt
-
-from fastmf._kernels.design cimport dot
+# The extreme singular values of a triangular matrix, by a few steps of power iteration.
+#
+# LAPACK's estimate is of the 1-norm, which for a large matrix can be a thousand times the 2-norm.
 
 cdef enum:
     STEPS = 3

@@ -1,25 +1,19 @@
-"""The normal equations of a narrow or sparse matrix, for which BLAS has no quick product.
+# The normal equations of a narrow or sparse matrix, for which BLAS has no quick product.
+#
+# G is the upper triangle of [D B]ᵀ W [D B], in rows of `span` entries, a multiple of TILE_WIDTH.
 
-G is the upper triangle of [D B]ᵀ W [D B], in rows of `span` entries, a multiple of TILE_COLUMNS.
-"""
+cdef enum:
+    STRIP = 48  # Rows taken at a time.
 
-from cython.parallel cimport prange, threadid
-from libc.math cimport sqrt
-
-from fastmf._kernels.design cimport (
-    TILE_COLUMNS, TILE_ROWS, Design, Matrix, add_tile_product, at, design_of, index, on_line, prefetch_share,
-    round_up, vectorized, weight
-)
-
-STRIP_ROWS, SPAN_STEP = STRIP + 1, TILE_COLUMNS
+STRIP_ROWS, SPAN_STEP = STRIP + 1, TILE_WIDTH
 
 
 cdef inline void add_products(
     double* G, Py_ssize_t top, const double* rows, Py_ssize_t depth, Py_ssize_t span, double sign
 ) noexcept nogil:
-    """G[top:top + TILE_ROWS] += sign × those rows of rowsᵀ rows, from the diagonal on."""
+    """G[top:top + TILE_HEIGHT] += sign × those rows of rowsᵀ rows, from the diagonal on."""
     cdef Py_ssize_t left
-    for left from top // TILE_COLUMNS * TILE_COLUMNS <= left < span by TILE_COLUMNS:
+    for left from top // TILE_WIDTH * TILE_WIDTH <= left < span by TILE_WIDTH:
         add_tile_product(G + top * span + left, sign, rows + top, rows + left, depth, span)
 
 
@@ -27,7 +21,7 @@ cdef inline void load_rows(
     double* strip, Py_ssize_t span, Matrix M, Py_ssize_t start, Py_ssize_t rows
 ) noexcept nogil:
     cdef Py_ssize_t i, j
-    if M.column_step == 1 and M.columns >= TILE_COLUMNS:
+    if M.column_step == 1 and M.columns >= TILE_WIDTH:
         for i in range(rows):
             for j in range(M.columns):
                 strip[i * span + j] = at(M, start + i, j)
@@ -37,10 +31,10 @@ cdef inline void load_rows(
                 strip[i * span + j] = at(M, start + i, j)
 
 
-cdef vectorized add_strip(
+cdef void add_strip(
     Design design, const double* shift, Py_ssize_t start, Py_ssize_t rows, double* G, double* strip
 ) noexcept nogil:
-    cdef Py_ssize_t span = round_up(design.width + design.B.columns, TILE_COLUMNS), i, j
+    cdef Py_ssize_t span = round_up(design.width + design.B.columns, TILE_WIDTH), i, j
     cdef double root
     load_rows(strip + design.first, span, design.A, start, rows)
     load_rows(strip + design.width, span, design.B, start, rows)
@@ -52,8 +46,8 @@ cdef vectorized add_strip(
         root = sqrt(weight(design.weights, start + i))
         for j in range(span):
             strip[i * span + j] *= root
-    for i from 0 <= i < design.width by TILE_ROWS:
-        for j in range(i, i + TILE_ROWS):
+    for i from 0 <= i < design.width by TILE_HEIGHT:
+        for j in range(i, i + TILE_HEIGHT):
             prefetch_share(design.A, start + STRIP, STRIP, j)
         add_products(G, i, strip, rows, span, 1)
 
@@ -70,8 +64,8 @@ cdef void add_gram(
         add_strip(design[0], shift, i, min(<Py_ssize_t> STRIP, stop - i), G, on_line(strip))
 
 
-cdef vectorized eliminate(double* G, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t span) noexcept nogil:
-    cdef Py_ssize_t left = top // TILE_COLUMNS * TILE_COLUMNS, i, below, j
+cdef void eliminate_rows(double* G, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t span) noexcept nogil:
+    cdef Py_ssize_t left = top // TILE_WIDTH * TILE_WIDTH, i, below, j
     cdef double multiple
     add_products(G, top, G, top, span, -1)
     for i in range(top, stop):
@@ -87,8 +81,8 @@ cdef vectorized eliminate(double* G, Py_ssize_t top, Py_ssize_t stop, Py_ssize_t
 cdef void factorize(double* G, Py_ssize_t n, Py_ssize_t span) noexcept nogil:
     """Cholesky: the first n rows become [R, R⁻ᵀDᵀWB], or hold NaN if G is not positive definite."""
     cdef Py_ssize_t top
-    for top from 0 <= top < n by TILE_ROWS:
-        eliminate(G, top, min(top + TILE_ROWS, n), span)
+    for top from 0 <= top < n by TILE_HEIGHT:
+        eliminate_rows(G, top, min(top + TILE_HEIGHT, n), span)
 
 
 def dense_gram(

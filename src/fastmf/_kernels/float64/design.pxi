@@ -1,12 +1,16 @@
 # A least-squares problem as its kernels read it: in the caller's own memory, in any layout.
 
 from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport int32_t, int64_t
+from cython.parallel cimport prange, threadid
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs, isnan, sqrt
+from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
 
 
-cdef extern from "design.h" nogil:
-    ctypedef void vectorized "WIDEST_VECTORS void"  # A function returning this is built for each width.
-    enum: TILE_ROWS, TILE_COLUMNS
+cdef extern from "tile.h" nogil:
+    enum: TILE_HEIGHT, TILE_WIDTH
     void prefetch(const void* address)
     void add_tile_product(
         double* out, double sign, const double* a, const double* b, Py_ssize_t depth, Py_ssize_t span

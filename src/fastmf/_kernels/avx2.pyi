@@ -1,1 +1,0 @@
-from fastmf._kernels.baseline import *  # noqa: F403

@@ -1,0 +1,1 @@
+from fastmf._kernels.float32.baseline import *  # noqa: F403
