@@ -81,11 +81,10 @@ cdef class Search:
         return -1
 
 
-def find_in_range(const int64_t[::1] ids, int64_t first, uint64_t size, int32_t[::1] codes):
-    """Write each id's position among the `size` consecutive integers from `first` on, or -1."""
+def find_in_table(const int64_t[::1] ids, int64_t first, const int32_t[::1] table, int32_t[::1] codes):
+    """codes = table[ids - first], with the table's last element for any id outside it."""
     cdef int64_t i
-    cdef uint64_t distance
+    cdef uint64_t last = table.shape[0] - 1
     with nogil:
         for i in range(ids.shape[0]):
-            distance = <uint64_t>ids[i] - <uint64_t>first
-            codes[i] = <int32_t>distance if distance < size else -1
+            codes[i] = table[min(<uint64_t>ids[i] - <uint64_t>first, last)]

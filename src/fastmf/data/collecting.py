@@ -22,7 +22,7 @@ from fastmf.data.parallel import in_parallel
 class Collector:
     """Iterating gives each batch's arrays by role, with the `encoders`' provisional codes for its ids.
 
-    The `omitted` roles are checked, and left out.
+    `small_ids` is as in `Encoder`. The `omitted` roles are checked, and left out.
     """
 
     def __init__(self, parts: list[Entries], small_ids: int = 0, omitted: Collection[str] = ()) -> None:
@@ -52,11 +52,8 @@ class Collector:
         }
         for role, ids in batch.ids.items():
             # Only in text files may integer ids turn out to be text; elsewhere 7 and "7" would be merged.
-            if (
-                len(ids)
-                and not part.source.delimiter
-                and self._kinds.setdefault(role, kind_of(ids)) != kind_of(ids)
-            ):
+            is_typed, kind = len(ids) and not part.source.delimiter, kind_of(ids)
+            if is_typed and self._kinds.setdefault(role, kind) != kind:
                 raise TypeError(f"{role} ids must be all integers or all text, not some of each")
             codes = self.encoders[role].add(ids)
             arrays[role] = codes.take(batch.places[role]) if role in batch.places else codes

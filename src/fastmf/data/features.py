@@ -16,6 +16,7 @@ from fastmf.data.files import open_file, paths_in
 from fastmf.data.id_encoding import Encoder, renumbered
 from fastmf.data.ids import Ids
 from fastmf.data.layout import heads_table
+from fastmf.data.spark_frames import is_spark
 from fastmf.data.sparse_matrices import is_sparse
 from fastmf.data.tables import as_table, read_table
 
@@ -110,7 +111,7 @@ def _frame_table(frame: Any) -> "pa.Table":
             name for name, cells in frame.items() if isinstance(cells, list) and list in map(type, cells)
         ]
         frame = {**frame, **{name: pa.array(frame[name], from_pandas=True) for name in nested}}
-    return as_table(frame)
+    return as_table(frame.toArrow() if is_spark(frame) else frame)
 
 
 def _finite(numbers: NDArray[Any], name: str) -> NDArray[Any]:

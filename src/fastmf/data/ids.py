@@ -7,18 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels.ids import Numbering
-from fastmf._kernels.sorted_ids import Search, find_in_range, text_ascends
+from fastmf._kernels.sorted_ids import Search, find_in_table, text_ascends
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text, to_arrow
-from fastmf.data.id_arrays import (
-    IdArray,
-    ascending_order,
-    joined,
-    kernel_form,
-    kind_of,
-    normalized,
-    taken,
-)
+from fastmf.data.id_arrays import IdArray, ascending_order, joined, kernel_form, kind_of, normalized, taken
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -88,7 +80,7 @@ class Ids:
             return self if len(self) else other
         old, new = self.sorted, fresh.sorted
         if isinstance(old, np.ndarray) and isinstance(new, np.ndarray) and old.dtype == new.dtype:
-            return Ids(np.insert(old, np.searchsorted(old, new), new))  # far quicker than hashing and sorting
+            return Ids(np.insert(old, np.searchsorted(old, new), new))  # Far quicker than sorting.
         both = normalized(joined([old, new]), "")
         if kind_of(both) != self.kind:
             raise ValueError("the ids do not fit in 64 bits together: give them as text")
@@ -112,36 +104,35 @@ class Ids:
                 f"the {role} ids given are {kind_of(asked)} (such as {example!r}), "
                 f"but the known ones are {self.kind} (such as {own!r})"
             )
-        codes = np.empty(len(asked), np.int32)
-        if self._first_of_range is not None:
-            find_in_range(kernel_form(asked)[0], self._first_of_range, len(self), codes)
-        elif 50 * len(asked) < len(self) and "_numbering" not in vars(self):
-            codes[:] = list(
-                map(self._search, to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist())
-            )
+        if 50 * len(asked) < len(self) and "_table" not in vars(self):
+            few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
+            return np.array(list(map(self._search, few)), np.int32)
+        codes, (keys, data) = np.empty(len(asked), np.int32), kernel_form(asked)
+        if isinstance(self._table, Numbering):
+            self._table.find(keys, data, codes, useful_threads(ENTRY_WORK * len(asked)))
         else:
-            self._numbering.find(*kernel_form(asked), codes, useful_threads(ENTRY_WORK * len(asked)))
+            find_in_table(keys, kernel_form(self.sorted)[0][0], self._table, codes)
         if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
-            codes[asked.view(np.int64) < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
+            codes[keys < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
         return codes
-
-    @cached_property
-    def _first_of_range(self) -> int | None:
-        """The first id, if they are consecutive integers, as a matrix's are."""
-        ids = self.sorted
-        if isinstance(ids, Text) or int(ids[-1]) - int(ids[0]) >= len(ids):
-            return None
-        return int(ids.view(np.int64)[0])
 
     @cached_property
     def _search(self) -> Search:
         return Search(*kernel_form(self.sorted), self.kind != "text" and self.to_numpy().dtype == np.uint64)
 
     @cached_property
-    def _numbering(self) -> Numbering:
-        numbering = Numbering()
-        numbering.add(*kernel_form(self.sorted), np.empty(len(self), np.int32))
-        return numbering
+    def _table(self) -> Numbering | NDArray[np.int32]:
+        """A hash table or, for integers that lie close together, the code at each distance from the first."""
+        (keys, data), codes = kernel_form(self.sorted), np.arange(len(self), dtype=np.int32)
+        if isinstance(self.sorted, Text) or (span := int(self.sorted[-1]) - int(self.sorted[0])) > 8 * len(
+            self
+        ):
+            numbering = Numbering()
+            numbering.add(keys, data, codes)
+            return numbering
+        table = np.full(span + 2, -1, np.int32)
+        table[keys - keys[0]] = codes
+        return table
 
     def to_tensors(self) -> dict[str, NDArray[Any]]:
         if isinstance(ids := self.sorted, Text):

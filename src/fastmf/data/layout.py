@@ -26,6 +26,7 @@ class Layout:
     names: list[str]
     has_header: bool
     lines_before: int  # Titles and the header.
+    sample: Row  # One of the rows.
 
 
 def single_delimited(text: bytes, delimiter: str) -> tuple[bytes, str]:
@@ -133,7 +134,7 @@ def find_layout(head: bytes, is_header: HeaderTest, delimiters: tuple[str, ...] 
         rows[0] = ["", *rows[0]]  # R leaves its row numbers without a heading.
     top, has_header = _find_top(rows, width, heads_entries if delimiter == "::" else is_header)
     names = rows[top] if has_header else [f"column{at}" for at in range(width)]
-    return Layout(delimiter, names, has_header, ends[top] if has_header else befores[top])
+    return Layout(delimiter, names, has_header, ends[top] if has_header else befores[top], rows[-1])
 
 
 def _find_top(rows: list[Row], width: int, is_header: HeaderTest) -> tuple[int, bool]:

@@ -21,6 +21,7 @@ from fastmf.data.layout import heads_table
 from fastmf.data.matrix import offsets_of
 from fastmf.data.parallel import in_parallel
 from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
+from fastmf.data.text_files import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -51,6 +52,8 @@ def read_table(
 def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     import pyarrow as pa
 
+    if isinstance(source, TextFile) and not as_text and (numbers := source.as_numbers()):
+        return pa.Table.from_arrays(numbers, source.names)
     chunks = list(in_parallel(source.loaders(range(len(source.names)))))
     columns = [
         pa.chunked_array(list(map(plain, pieces)))

@@ -12,7 +12,16 @@ import numpy as np
 from fastmf._kernels import plain_rows
 from fastmf.data.arrays import Text, plain, to_arrow
 from fastmf.data.cells import tidied
-from fastmf.data.layout import DELIMITERS, UNIT_SEPARATOR, HeaderTest, find_layout, records, single_delimited
+from fastmf.data.layout import (
+    DELIMITERS,
+    UNIT_SEPARATOR,
+    HeaderTest,
+    find_layout,
+    is_number,
+    records,
+    single_delimited,
+)
+from fastmf.data.parallel import in_parallel
 from fastmf.data.sources import Chunk, Source
 
 BLOCK_BYTES = 1 << 21
@@ -67,6 +76,18 @@ class TextFile(Source):
             n_lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             yield partial(self._load, block, line, n_lines, positions, types)
             line += n_lines
+
+    def as_numbers(self) -> list[Any] | None:
+        """All columns, if every cell is a bare number: floats where there is a point, else integers."""
+        sample = self._layout.sample
+        if len(sample) != len(self.names) or not all(map(is_number, sample)):
+            return None
+        types, pieces = "".join("f" if "." in cell else "i" for cell in sample), []
+        for chunk in in_parallel(self.loaders(range(len(sample)), types)):
+            if not all(isinstance(column, np.ndarray) for column in chunk.columns):
+                return None
+            pieces.append(chunk.columns)
+        return [to_arrow(np.concatenate(column)) for column in zip(*pieces, strict=True)]
 
     def _load(self, block: bytes, line: int, n_lines: int, positions: Sequence[int], types: str) -> Chunk:
         if types and (numbers := self._plain_numbers(block, n_lines, positions, types)):
