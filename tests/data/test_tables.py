@@ -108,7 +108,9 @@ def test_any_frame_becomes_a_table(frame):
     assert as_table(frame(columns)).to_pydict() == columns
 
 
-@pytest.mark.parametrize("last", ["7,-0.25,3", "7.5,1,3", "007,1,3", "7,,3", "7,0.12345678901234567,3"])
+@pytest.mark.parametrize(
+    "last", ["7,-0.25,3", "7.5,1,3", "007,1,3", "7,,3", "7,1e-05,3", "7,0.12345678901234567,3"]
+)
 def test_bare_numbers_are_read_as_they_are_beside_a_text_column(last, write, small_pieces):
     rows = ["a,b,c", *(f"{n},{n / 8},{n % 2}" for n in range(1000)), last]
     bare = read_table(write("".join(f"{row}\n" for row in rows)))

@@ -1,5 +1,8 @@
 """A text file's cells as typed columns."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -8,12 +11,43 @@ from numpy.typing import NDArray
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.cells import AmbiguousError, Spelling, is_missing, matching
 from fastmf.data.id_arrays import integers_if_plain
+from fastmf.data.layout import is_number
+from fastmf.data.parallel import in_parallel
+from fastmf.data.sources import Chunk
+from fastmf.data.text_files import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 # Numbers, also as amounts and accounts show them.
 _NUMBER_LIKE = r"^[-+(]?[$€£]? ?-?(\d+|\d{1,3}([., ]\d{3})+)([.,]\d+)?(e[-+]?\d+)? ?[%€)-]?$"
+
+
+def number_columns(file: TextFile) -> list["pa.Array"] | None:
+    """Far quicker than `typed_columns`, for a file of nothing but bare numbers; None for any other."""
+    if file.delimiter == ";" or len(file.sample) != len(file.names) or not all(map(is_number, file.sample)):
+        return None
+    types = "".join("f" if "." in cell else "i" for cell in file.sample)
+
+    def numbers(cells: Any, kind: str) -> NDArray[Any]:
+        if isinstance(cells, np.ndarray):
+            return cells
+        if kind == "f":
+            return to_numpy(cells.cast("float64"))
+        if (
+            isinstance(integers := integers_if_plain(Text.from_arrow(cells)), Text)
+            or integers.dtype != np.int64
+        ):
+            raise ValueError
+        return integers
+
+    def piece(load: Callable[[], Chunk]) -> list[NDArray[Any]]:
+        return list(map(numbers, load().columns, types))
+
+    with suppress(ValueError):
+        pieces = list(in_parallel(partial(piece, load) for load in file.loaders(range(len(types)), types)))
+        return [to_arrow(np.concatenate(column)) for column in zip(*pieces, strict=True)]
+    return None
 
 
 def typed_columns(columns: list[Any], names: list[str], as_text: set[int], semicolons: bool) -> list[Any]:

@@ -14,7 +14,7 @@ import numpy as np
 from fastmf._system.files import replacing
 from fastmf.data.arrays import Text, is_text, plain, to_arrow
 from fastmf.data.cells import FORMULA
-from fastmf.data.column_types import typed_columns
+from fastmf.data.column_types import number_columns, typed_columns
 from fastmf.data.columns import position_of
 from fastmf.data.files import open_file, paths_in
 from fastmf.data.layout import heads_table
@@ -52,7 +52,7 @@ def read_table(
 def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     import pyarrow as pa
 
-    if isinstance(source, TextFile) and not as_text and (numbers := source.as_numbers()):
+    if isinstance(source, TextFile) and not as_text and (numbers := number_columns(source)):
         return pa.Table.from_arrays(numbers, source.names)
     chunks = list(in_parallel(source.loaders(range(len(source.names)))))
     columns = [

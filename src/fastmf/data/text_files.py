@@ -17,11 +17,9 @@ from fastmf.data.layout import (
     UNIT_SEPARATOR,
     HeaderTest,
     find_layout,
-    is_number,
     records,
     single_delimited,
 )
-from fastmf.data.parallel import in_parallel
 from fastmf.data.sources import Chunk, Source
 
 BLOCK_BYTES = 1 << 21
@@ -47,6 +45,7 @@ class TextFile(Source):
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{label}: {error}") from None
         self.names, self.has_header, self.delimiter = layout.names, layout.has_header, layout.delimiter
+        self.sample = layout.sample
         self.expected_rows = int(1.1 * size * head.count(b"\n") / len(head))
 
     def _blocks(self, size: int) -> Iterator[bytes]:
@@ -76,18 +75,6 @@ class TextFile(Source):
             n_lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
             yield partial(self._load, block, line, n_lines, positions, types)
             line += n_lines
-
-    def as_numbers(self) -> list[Any] | None:
-        """All columns, if every cell is a bare number: floats where there is a point, else integers."""
-        sample = self._layout.sample
-        if len(sample) != len(self.names) or not all(map(is_number, sample)):
-            return None
-        types, pieces = "".join("f" if "." in cell else "i" for cell in sample), []
-        for chunk in in_parallel(self.loaders(range(len(sample)), types)):
-            if not all(isinstance(column, np.ndarray) for column in chunk.columns):
-                return None
-            pieces.append(chunk.columns)
-        return [to_arrow(np.concatenate(column)) for column in zip(*pieces, strict=True)]
 
     def _load(self, block: bytes, line: int, n_lines: int, positions: Sequence[int], types: str) -> Chunk:
         if types and (numbers := self._plain_numbers(block, n_lines, positions, types)):
