@@ -45,25 +45,19 @@ CASES = [
 
 @cache
 def ratings(data):
-    """In user order. "1m" is a tenth of the users of "10m", and "100m" is ten copies of them."""
-    rng = np.random.default_rng(0)
+    """In user order. "10x10m" is ten copies of the users of "10m", which is quicker made than "100m"."""
     if data in datasets.SOURCES:
         return datasets.load(data)
-    if data == "many-items":
-        user, item = np.divmod(np.sort(rng.choice(2000 * 3_000_000, 5_000_000, replace=False)), 3_000_000)
-        return datasets.Ratings(np.int32(user), np.int32(item), ratings("10m").value[: len(user)])
-    if data == "1k":
-        return ratings("tiny").take(slice(1000))
     user, item, value = base = ratings("10m")
-    if data == "100m":
+    if data == "10x10m":
         user = (user + base.shape[0] * np.arange(10, dtype=np.int32)[:, None]).ravel()
         return datasets.Ratings(user, np.tile(item, 10), np.tile(value, 10))
     if data == "one-user":
         first = np.zeros(10**6, np.int32), np.arange(10**6, dtype=np.int32), value[: 10**6]
-        return datasets.Ratings(
-            *map(np.concatenate, zip(first, ratings("1m").take(slice(999, None)), strict=True))
-        )
-    return base.take(slice(len(user) // 10))
+        rest = ratings("1m").take(slice(999, None))
+        return datasets.Ratings(*map(np.concatenate, zip(first, rest, strict=True)))
+    pairs = np.sort(np.random.default_rng(0).choice(2000 * 3_000_000, 5_000_000, replace=False))
+    return datasets.Ratings(*np.int32(np.divmod(pairs, 3_000_000)), value[: len(pairs)])  # "many-items"
 
 
 def spelled(codes, kind):
@@ -200,11 +194,11 @@ def tenfold():
     """Time and added memory at 1, 10 and 100 M entries."""
     rows = {}
     for kind in [("parquet", "dense", "sorted"), ("pandas", "sparse", "shuffled")]:
-        for data in ("1m", "10m", "100m"):
+        for data in ("1m", "10m", "10x10m"):
             source(data, "parquet", *kind[1:])
             rows[" ".join((data, *kind))] = in_new_process(growth, data, *kind)
-    given = source("100m", "parquet", "dense", "sorted")
-    rows["100m parquet dense sorted"] |= row(rows["100m parquet dense sorted"]["ms"] / 1e3, peers(given))
+    given = source("10x10m", "parquet", "dense", "sorted")
+    rows["10x10m parquet dense sorted"] |= row(rows["10x10m parquet dense sorted"]["ms"] / 1e3, peers(given))
     show("Ten times the data", rows)
 
 
