@@ -3,13 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import blas, lapack
+from scipy.linalg import blas
 
 from fastmf._kernels.condition import triangle_norm
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import lengths_of
 from fastmf.linear.products import product
-from fastmf.linear.result import Spread
 
 
 def smallest_singular_value(R: Array, scale: Array) -> float:
@@ -69,16 +67,3 @@ class Explicit(Factor):
 
     def transposed_times(self, Y: Array) -> Array:
         return product(self.F.T, Y)
-
-
-def spread(F: Array, penalty: Array) -> tuple[Array, float]:
-    """The coefficients' covariance is G⁻¹(G − P)G⁻¹, with G⁻¹ = FFᵀ and P = diag(penalty)."""
-    variances, used = lengths_of(F.T) ** 2, float(F.shape[1])
-    if penalty.any():
-        used -= float(penalty @ variances)  # The trace of the hat matrix.
-        variances -= lengths_of(np.sqrt(penalty)[:, None] * product(F, F.T)) ** 2
-    return np.sqrt(np.maximum(variances, 0)), used
-
-
-def triangle_spread(R: Array, penalty: Array) -> Spread:
-    return spread(lapack.dtrtri(R)[0], penalty)
