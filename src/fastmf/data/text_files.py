@@ -12,7 +12,14 @@ import numpy as np
 from fastmf._kernels import plain_rows
 from fastmf.data.arrays import Text, plain, to_arrow
 from fastmf.data.cells import tidied
-from fastmf.data.layout import DELIMITERS, UNIT_SEPARATOR, HeaderTest, find_layout, records, single_delimited
+from fastmf.data.layout import (
+    DELIMITERS,
+    UNIT_SEPARATOR,
+    HeaderTest,
+    find_layout,
+    records,
+    single_delimited,
+)
 from fastmf.data.sources import Chunk, Source
 
 BLOCK_BYTES = 1 << 21
@@ -38,6 +45,7 @@ class TextFile(Source):
         except (ValueError, csv.Error) as error:
             raise ValueError(f"{label}: {error}") from None
         self.names, self.has_header, self.delimiter = layout.names, layout.has_header, layout.delimiter
+        self.sample = layout.sample
         self.expected_rows = int(1.1 * size * head.count(b"\n") / len(head))
 
     def _blocks(self, size: int) -> Iterator[bytes]:
