@@ -166,3 +166,42 @@ def test_timestamps_are_not_guessed_to_be_ratings(third, write):
 def test_a_fourth_column_is_the_time_only_if_it_looks_it(write):
     assert fastmf.read(write("1\t2\t3\t881250949\n")).times.tolist() == [881250949]
     assert fastmf.read(write("1\t2\t3\t0.5\n")).times is None
+
+
+@pytest.mark.parametrize("delimiter", [",", ";", "::", "\t"])
+def test_the_quick_parser_agrees_with_the_general_one(delimiter, write, entries, monkeypatch):
+    def outcome(path):
+        try:
+            return entries(fastmf.read(path))
+        except ValueError as error:
+            return str(error)
+
+    ids = [
+        "0",
+        "-0",
+        "07",
+        "-5",
+        "-",
+        "1.0",
+        "a b",
+        " a",
+        "a ",
+        "'=a",
+        '"a"',
+        '"7"',
+        '""',
+        '"a"b',
+        'a"',
+        "é",
+        "a:b",
+    ]
+    ids += ["", "x" * 8, "y" * 23, *(str(sign * 2**63 + step) for sign in (1, -1) for step in (-1, 0, 1))]
+    values = ["4", "-0.5", "1.", ".5", "1.234", "12345678.123456", "0.1234567890123456", "NA", '"3"', "x", ""]
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        rows = [["user", "item", "rating"], ["1", "2", "3"], [*rng.choice(ids, 2), rng.choice(values)]]
+        path = write("".join(delimiter.join(row) + "\n" for row in rows))
+        with monkeypatch.context() as patch:
+            patch.setattr("fastmf.data.text_files.TextFile._plain_columns", lambda *arguments: [])
+            expected = outcome(path)
+        assert outcome(path) == expected, rows

@@ -5,7 +5,8 @@ def parse(
     block: bytes,
     delimiter: int,
     doubled: bool,
+    types: bytearray,
     targets: NDArray[np.int64],
-    is_decimal: NDArray[np.uint8],
     out: NDArray[np.int64],
-) -> bool: ...
+    data: NDArray[np.uint8],
+) -> int: ...

@@ -77,8 +77,8 @@ class TextFile(Source):
             line += n_lines
 
     def _load(self, block: bytes, line: int, n_lines: int, positions: Sequence[int], types: str) -> Chunk:
-        if types and (numbers := self._plain_numbers(block, n_lines, positions, types)):
-            return Chunk(numbers, lambda row: f"{self.label}, line {line + row}")
+        if types and (columns := self._plain_columns(block, n_lines, positions, types)):
+            return Chunk(columns, lambda row: f"{self.label}, line {line + row}")
         block, separator = single_delimited(block, self.delimiter)
         try:
             cells = self._cells(block, separator, positions)
@@ -104,14 +104,25 @@ class TextFile(Source):
 
         return Chunk(cells, where)
 
-    def _plain_numbers(self, block: bytes, n_lines: int, positions: Sequence[int], types: str) -> list[Any]:
-        targets, is_decimal = np.full(len(self.names), -1, np.int64), np.zeros(len(self.names), np.uint8)
-        targets[list(positions)] = range(len(positions))
-        is_decimal[list(positions)] = [kind == "f" for kind in types]
-        out = np.empty((len(positions), n_lines), np.int64)
-        if plain_rows.parse(block, ord(self.delimiter[0]), self.delimiter == "::", targets, is_decimal, out):
-            return [row.view(f"{kind}8") for row, kind in zip(out, types, strict=True)]
-        return []
+    def _plain_columns(self, block: bytes, n_lines: int, positions: Sequence[int], types: str) -> list[Any]:
+        """Empty unless the rows are plain. A column that has not the type asked for is given as text."""
+        found, targets = bytearray(b"-" * len(self.names)), np.zeros(len(self.names), np.int64)
+        for target, at in enumerate(positions):
+            found[at], targets[at] = ord(types[target]), target
+        block += bytes(8)
+        out, data = (
+            np.empty((len(types), n_lines + 1), np.int64),
+            np.empty((len(types), len(block)), np.uint8),
+        )
+        out[:, 0], delimiter = 0, (ord(self.delimiter[0]), self.delimiter == "::")
+        while (misfit := plain_rows.parse(block, *delimiter, found, targets, out, data)) >= 0:
+            if found[misfit] in b"t-":
+                return []
+            found[misfit] = ord("t")
+        return [
+            to_arrow(Text(row, text[: row[-1]])) if found[at] == ord("t") else row[1:].view(f"{kind}8")
+            for at, kind, row, text in zip(positions, types, out, data, strict=True)
+        ]
 
     def _cells(self, block: bytes, separator: str, positions: Sequence[int]) -> list[Any]:
         import pyarrow as pa
