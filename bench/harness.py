@@ -50,7 +50,7 @@ class Case:
 
     def has(self, library):
         present = self.libmf if library == "libmf" else find_spec(library)
-        return library == "fastmf" or (library in self.peers and bool(present))
+        return library.startswith("fastmf") or (library in self.peers and bool(present))
 
     def run(self, job, **options):
         """What `job`, as "adapter.function", returns in a new process; None if the library is absent."""
@@ -112,7 +112,7 @@ def run_command(words):
 
 def per_epoch(result, ends):
     """`result` with the mean time between the epochs' ends, so that set-up is left out."""
-    return result | {"seconds": (ends[-1] - ends[0]) / (len(ends) - 1)}
+    return result | {"seconds": (ends[-1] - ends[0]) / (len(ends) - 1), "whole fit": result["seconds"]}
 
 
 def per_call(function, arguments):
@@ -123,6 +123,25 @@ def per_call(function, arguments):
         function(argument)
         times.append(time.perf_counter() - began)
     return {"seconds": sorted(times)[len(times) // 2]}
+
+
+def best_seconds(function, *arguments):
+    """The best of as many calls as fit in a fifth of a second; of at least three, unless they are slow."""
+    time.sleep(0.02)  # Lets the threads of the library timed last go to sleep.
+    times = []
+    while sum(times) < (0.2 if len(times) >= 3 else 2):
+        began = time.perf_counter()
+        function(*arguments)
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def beside_best(ours, theirs):
+    """A row for `show`, from fastmf's seconds and those of each peer by name."""
+    if not theirs:
+        return {"ms": 1e3 * ours}
+    name = min(theirs, key=theirs.get)
+    return {"ms": 1e3 * ours, "best peer": name, "its ms": 1e3 * theirs[name], "ratio": theirs[name] / ours}
 
 
 def _cell(column, value):

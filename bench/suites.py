@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.datasets import REAL
+from bench.harness import beside_best
 
 METHODS = ("ALS", "SGD", "BayesianALS", "ImplicitALS")
+UNTUNED = ("1k", "1m", "catalog", "whale")
 SUITES = {}
 
 
@@ -128,7 +130,7 @@ def ranking(case):
 
 @suite()
 def recommend(case):
-    """Top-N, one user, fold-in and loading, beside implicit and faiss."""
+    """Top-N beside implicit and faiss, checked against brute force; loading."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
@@ -139,10 +141,61 @@ def recommend(case):
         users = min(users, 1_500_000_000 // items)  # Keeps the slowest peer to seconds.
         for n, count in ((10, users), (min(1000, items // 2), users // 10)):
             yield f"top {n} for {count:,} users", rows("recommend", "implicit", "faiss", users=count, n=n)
-        yield "top 10 for one user", rows("recommend_one", "implicit", users=200)
-        yield "top 10 for a new user's basket", rows("basket", "implicit", users=200)
-        yield "adding one new user to the model", rows("fold_in", "implicit", users=30)
         yield "loading the model, beside reading its bytes", rows("load", "numpy")
+
+
+@suite(UNTUNED)
+def fits(case):
+    """Whole fits of a few epochs, with untuned parameters, beside the fastest peer."""
+
+    def compared(ours, peers, measure="loss"):
+        peers = {name: peer for name, peer in peers.items() if peer}
+        seconds = {name: peer.get("whole fit", peer["seconds"]) for name, peer in peers.items()}
+        row = beside_best(ours.get("whole fit", ours["seconds"]), seconds)
+        return row | (
+            {"loss or error ÷ its": ours[measure] / peers[row["best peer"]][measure]} if peers else {}
+        )
+
+    clicks = {
+        "irspack": case.run("irspack.epochs"),
+        "implicit": case.run("implicit.epochs", count=case.epochs),
+    }
+    clicks["implicit"] = clicks["implicit"] and clicks["implicit"][1]
+    rows = {
+        "ALS": compared(case.run("fastmf.als", solver="cg"), {"cmfrec": case.run("cmfrec.als", solver="cg")}),
+        "ImplicitALS": compared(case.run("fastmf.epochs"), clicks),
+    }
+    if peer := case.run("libmf.sgd", regularization=0.05, learning_rate=0.1, epochs=2 * case.epochs):
+        ours = case.run("fastmf.to_error", method="SGD", target=peer["rmse"], regularization=0.05)
+        rows[f"SGD, to the error after {2 * case.epochs}"] = compared(ours, {"LIBMF": peer}, "rmse")
+    yield f"{case.epochs} epochs, set-up included", rows
+
+
+@suite(UNTUNED)
+def uses(case):
+    """Each thing that a fitted model does, beside the fastest of implicit, faiss and NumPy."""
+    with tempfile.TemporaryDirectory() as name:
+        case.run("fastmf.save_trained", folder=Path(name))
+        names = "fastmf", "implicit", "faiss", "numpy"
+        times = {library: case.run(f"{library}.uses", folder=Path(name)) or {} for library in names}
+    rows = {
+        job: beside_best(ours, {peer: jobs[job] for peer, jobs in times.items() if job in jobs})
+        for job, ours in times.pop("fastmf").items()
+    }
+    yield "the best of a few calls", rows
+
+
+@suite(("10m", "wide"))
+def hardware(case):
+    """How near the row solver, SGD and top-N come to the machine's limits."""
+    yield "shares of the limits", case.run("fastmf_kernels.shares")
+
+
+@suite(("1m", "10m", "100m"))
+def growth(case):
+    """Time and memory of each method, to compare between data of different sizes."""
+    rows = {method: case.run("fastmf.growth", method=method) for method in METHODS}
+    yield f"{case.epochs} epochs, then the top 10 for everyone", rows
 
 
 @suite()

@@ -13,8 +13,9 @@ import pyarrow as pa
 
 import fastmf
 from bench import datasets, scores
-from bench.harness import measured, per_call, per_epoch, run_command
+from bench.harness import best_seconds, measured, per_call, per_epoch, run_command
 from bench.numpy_baseline import Factors
+from bench.workload import Workload
 
 CLICK_OBJECTIVE = {
     "alpha": scores.CLICK_ALPHA,
@@ -164,20 +165,32 @@ def recommend(case, folder, users, n):
     return result | scores.agreement(lists, model.user_factors_, model.item_factors_, seen, n)
 
 
-def recommend_one(case, folder, users):
-    return per_call(_trained(folder).recommend, [[user] for user in range(users)])
+def uses(case, folder):
+    model, work = _trained(folder), Workload(case)
+    model.similar_items([0])
 
+    def newcomers(rows):
+        rows = rows.tocoo()
+        return pa.table({"user": rows.row + work.seen.shape[0], "item": rows.col})
 
-def fold_in(case, folder, users):
-    seen = case.ratings().clicks()
-    baskets = [seen[user].indices for user in range(users) if seen[user].nnz]
-    newcomers = [pa.table({"user": np.full(len(items), seen.shape[0]), "item": items}) for items in baskets]
-    return per_call(_trained(folder).fold_in, newcomers)
-
-
-def basket(case, folder, users):
-    seen = case.ratings().clicks()
-    return per_call(_trained(folder).recommend_for, [seen[user].indices for user in range(users)])
+    own_rows = pa.table({"user": np.full(work.row.nnz, work.user), "item": work.row.indices})
+    jobs = {
+        "predict": (model.predict, *work.pairs),
+        "top 10": (model.recommend, work.users),
+        "top 1,000": (model.recommend, work.few_users, work.long_list),
+        "neighbours": (model.similar_items, work.items),
+        "evaluate": (fastmf.evaluate, model, work.test),
+        "fold in 1,000 users": (model.fold_in, newcomers(work.rows)),
+        "save": (model.save, folder / "again.safetensors"),
+        "load": (fastmf.load, folder / "again.safetensors"),
+        "one user's top 10": (model.recommend, [work.user]),
+        "one basket": (model.recommend_for, work.row.indices),
+        "one item's neighbours": (model.similar_items, [work.item]),
+        "fold in one user": (model.fold_in, newcomers(work.row)),
+        "explain": (model.explain, work.user, work.item, own_rows),
+        "export": (fastmf.export, model),
+    }
+    return {name: best_seconds(*job) for name, job in jobs.items()}
 
 
 def load(case, folder):
@@ -195,6 +208,15 @@ def memory(case, method, source):
         model.fit(data)
     factors = 4 * case.rank * (len(model.user_ids_) + len(model.item_ids_))
     return result | {"bytes per entry, less factors": (result["peak MB"] * 1e6 - factors) / entries}
+
+
+def growth(case, method):
+    table = pa.table(case.ratings()._asdict())
+    model = _model(case, method, rank=case.rank, epochs=case.epochs, **FIXED[method])
+    result = _fit(model, table)
+    with measured() as ranking:
+        rows = sum(map(len, model.iter_recommend()))
+    return result | {"entries": len(table), "top 10, seconds": ranking["seconds"], "rows": rows}
 
 
 def threads(case, method):

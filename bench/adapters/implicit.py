@@ -3,11 +3,14 @@
 import time
 
 import numpy as np
+import scipy.sparse as sp
 from implicit.cpu.als import AlternatingLeastSquares
+from implicit.evaluation import ranking_metrics_at_k
 from threadpoolctl import threadpool_limits
 
 from bench import scores
-from bench.harness import measured, per_call, per_epoch
+from bench.harness import best_seconds, measured, per_epoch
+from bench.workload import Workload
 
 threadpool_limits(1, "blas")  # As it advises.
 OBJECTIVE = {"alpha": 1 + scores.CLICK_ALPHA, "regularization": scores.CLICK_REGULARIZATION}
@@ -53,18 +56,32 @@ def recommend(case, folder, users, n):
     return result | scores.agreement(lists, model.user_factors, model.item_factors, seen, n)
 
 
-def recommend_one(case, folder, users):
-    model, seen = _trained(case, folder)
-    return per_call(lambda pair: model.recommend(*pair), [(user, seen[user]) for user in range(users)])
+def uses(case, folder):
+    """It is handed rows of a CSR matrix and gives back row numbers: it has no ids to look up."""
+    (model, seen), work = _trained(case, folder), Workload(case)
+    fitted = model.user_factors
 
+    def fold_in(rows):
+        model.partial_fit_users(np.arange(rows.shape[0]) + len(fitted), rows)
+        model.user_factors = fitted
 
-def fold_in(case, folder, users):
-    model, seen = _trained(case, folder)
-    newcomers = [([seen.shape[0] + user], seen[user]) for user in range(users)]
-    return per_call(lambda pair: model.partial_fit_users(*pair), newcomers)
+    def save():
+        """With who saw what, which it needs to recommend."""
+        model.save(folder / "implicit.npz")
+        sp.save_npz(folder / "seen.npz", seen, compressed=False)
 
-
-def basket(case, folder, users):
-    model, seen = _trained(case, folder)
-    rows = [seen[user] for user in range(users)]
-    return per_call(lambda row: model.recommend(0, row, recalculate_user=True), rows)
+    jobs = {
+        "top 10": (model.recommend, work.users, seen[work.users]),
+        "top 1,000": (model.recommend, work.few_users, seen[work.few_users], work.long_list),
+        "neighbours": (model.similar_items, work.items, 11),
+        "evaluate": (ranking_metrics_at_k, model, seen, work.test, 10, False, case.threads),
+        "fold in 1,000 users": (fold_in, work.rows),
+        "save": (save,),
+        "load": (lambda: (model.load(folder / "implicit.npz"), sp.load_npz(folder / "seen.npz")),),
+        "one user's top 10": (model.recommend, work.user, work.row),
+        "one basket": (lambda: model.recommend(0, work.row, recalculate_user=True),),
+        "one item's neighbours": (model.similar_items, work.item, 11),
+        "fold in one user": (fold_in, work.row),
+        "explain": (model.explain, 0, work.row, work.item),
+    }
+    return {name: best_seconds(*job) for name, job in jobs.items()}

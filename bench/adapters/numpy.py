@@ -7,7 +7,8 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from bench import numpy_baseline, scores
-from bench.harness import measured, per_call, per_epoch
+from bench.harness import best_seconds, measured, per_call, per_epoch
+from bench.workload import Workload
 
 threadpool_limits(1, "blas")  # The matrices are so small that more threads only slow them.
 
@@ -40,3 +41,14 @@ def popularity(case):
 
 def load(case, folder):
     return per_call(lambda path: np.fromfile(path, np.uint8), [folder / "model.safetensors"] * 5)
+
+
+def uses(case, folder):
+    users, items = np.load(folder / "factors.npz").values()
+
+    def predict(rows, columns):
+        for start in range(0, len(rows), 4096):  # Pieces stay in cache.
+            run = slice(start, start + 4096)
+            np.einsum("ij,ij->i", users.take(rows[run], 0), items.take(columns[run], 0))
+
+    return {"predict": best_seconds(predict, *Workload(case).pairs)}

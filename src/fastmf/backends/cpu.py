@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import USERS, Backend, Summary
-from fastmf.backends.dense import Floats, slices
+from fastmf.backends.dense import Floats
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
-from fastmf.data.matrix import Matrix, Rows
+from fastmf.data.matrix import Matrix, Rows, planned
 
 
 def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDArray[np.intp]:
@@ -44,10 +44,7 @@ class CpuBackend(Backend):
         by_user = self.matrix.by_user
         if self._by_item is not None:
             return by_user.counts, self._by_item.counts
-        per_item = np.zeros(by_user.n_columns, np.int64)
-        for run in slices(len(by_user.indices), max(1 << 16, 4 * len(per_item))):
-            per_item += np.bincount(by_user.indices[run], minlength=len(per_item))
-        return by_user.counts, per_item
+        return by_user.counts, np.diff(planned(by_user.indices, by_user.n_columns, self.n_threads)[0])
 
     def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
         moments = self.moments(1 - side, other.vectors)

@@ -18,6 +18,7 @@ from fastmf.models.training.search import MIN_ENTRIES, follow_path, holding_out
 
 class Alternation(Training):
     def __init__(self, job: Job, rank: int, biased: bool, objective: Objective, exact: bool) -> None:
+        job.backend.totals  # noqa: B018  Finding them takes memory, which the factors can then reuse.
         super().__init__(job.backend, rank, biased, job.seed, starting_spread(rank, objective.nonnegative))
         self.objective, self.exact = objective, exact
         self.start_alternating(job.init, objective.nonnegative)
