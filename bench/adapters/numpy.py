@@ -47,8 +47,10 @@ def uses(case, folder):
     users, items = np.load(folder / "factors.npz").values()
 
     def predict(rows, columns):
+        out = np.empty(len(rows), np.float32)
         for start in range(0, len(rows), 4096):  # Pieces stay in cache.
             run = slice(start, start + 4096)
-            np.einsum("ij,ij->i", users.take(rows[run], 0), items.take(columns[run], 0))
+            np.einsum("ij,ij->i", users.take(rows[run], 0), items.take(columns[run], 0), out=out[run])
+        return out
 
     return {"predict": best_seconds(predict, *Workload(case).pairs)}

@@ -213,3 +213,14 @@ def test_explain_needs_a_known_item_and_the_users_rows():
     with pytest.raises(ValueError, match="no entry of the user 5"):
         model.explain(5, 7, TRAIN[TRAIN.user != 5])
     assert len(model.explain(5, 7, {"user": [5], "item": [999], "rating": [3]})) == 0
+
+
+def test_users_folded_in_one_by_one_share_what_the_others_saw_and_lose_nothing(tmp_path):
+    base, rows = fitted("implicit", "users")
+    rows, model = rows[rows.user <= 50], base
+    for _, own in rows.groupby("user"):
+        model = model.fold_in(own)
+    assert model._seen.base is base._seen
+    model.save(tmp_path / "model")
+    for other in (fastmf.load(tmp_path / "model"), base.fold_in(rows)):
+        assert other.recommend(n=200).drop("score").equals(model.recommend(n=200).drop("score"))

@@ -108,6 +108,19 @@ PRIMITIVE vec vfold(const vec *a) {
 #endif
 #endif
 
+/* The first `count` < LANES floats, then zeros. No others are read. */
+PRIMITIVE vec vload_first(const float *p, int count) {
+#if defined(__AVX512F__)
+    return _mm512_maskz_loadu_ps((1u << count) - 1, p);
+#elif defined(__AVX2__)
+    __m256i lanes = _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7);
+    return _mm256_maskload_ps(p, _mm256_cmpgt_epi32(_mm256_set1_epi32(count), lanes));
+#else
+    const float part[LANES] = {count > 0 ? p[0] : 0, count > 1 ? p[1] : 0, count > 2 ? p[2] : 0, 0};
+    return vload(part);
+#endif
+}
+
 #ifdef _MSC_VER
 PRIMITIVE int lowest_bit(unsigned long long mask) { unsigned long bit; _BitScanForward64(&bit, mask); return (int)bit; }
 #else

@@ -85,6 +85,18 @@ class Model(FoldableModel):
         self._require_values(source)
         return CpuBackend(source.to_matrix(self._duplicates, self._threads), self._threads)
 
+    def _validation(self, data: Any, backend: Backend) -> Holdout:
+        held = as_interactions(
+            data, like=SimpleNamespace(user_index=backend.ids[0], item_index=backend.ids[1])
+        )
+        rows = backend.seen_by(held.user_index) if self.IMPLICIT else None
+        seen = None if rows is None else Seen(rows.offsets, rows.indices)
+        holdout = Holdout.of(held, backend.ids, self.IMPLICIT, seen, backend.n_threads)
+        self._require_values(held)
+        if not (np.minimum(*holdout.pairs) >= 0).any():
+            raise ValueError("validation has no pair whose user and item are both in the data")
+        return holdout
+
     def _checkpoint(self, folder: Any, job: Job, holdout: Holdout | None) -> Checkpoint:
         backend, parameters = job.backend, self.get_params() | {"n_threads": None, "verbose": None}
         inputs = {name: value for name, value in vars(job).items() if name not in ("backend", "seed")}
@@ -137,16 +149,7 @@ class Model(FoldableModel):
                 raise ValueError("there is nothing to fit: the data has no entry, or none with any weight")
             rows = backend.seen()
             seen = None if rows is None else Seen(rows.offsets, rows.indices)
-            holdout = None
-            if validation is not None:
-                like = SimpleNamespace(user_index=backend.ids[0], item_index=backend.ids[1])
-                held = as_interactions(validation, like=like)
-                rows = backend.seen_by(held.user_index) if self.IMPLICIT else None
-                left_out = seen if rows is None else Seen(rows.offsets, rows.indices)
-                holdout = Holdout.of(held, backend.ids, self.IMPLICIT, left_out, backend.n_threads)
-                self._require_values(held)
-                if not (np.minimum(*holdout.pairs) >= 0).any():
-                    raise ValueError("validation has no pair whose user and item are both in the data")
+            holdout = None if validation is None else self._validation(validation, backend)
             job = Job(backend, self._seed(), start, features_for_fit(sources, backend))
             saved = None if checkpoint is None else self._checkpoint(checkpoint, job, holdout)
             training = self._begin(job) if saved is None else self._begin_from(saved, job)

@@ -12,6 +12,7 @@ def score_pairs(
     cdef const float* u
     cdef const float* v
     cdef float total
+    cdef vec sums
     for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         row, column = max(left_rows[min(j + NEAR, last)], 0), max(right_rows[min(j + NEAR, last)], 0)
         prefetch_row(&left[row, 0], reach)
@@ -22,8 +23,9 @@ def score_pairs(
         if row >= 0 and column >= 0:
             u = &left[row, 0]
             v = &right[column, 0]
-            total = dot(u, v, whole)
-            for k in range(whole, rank):
-                total = total + u[k] * v[k]
+            sums = vmul(vload_first(u + whole, rank - whole), vload_first(v + whole, rank - whole))
+            for k from 0 <= k < whole by LANES:
+                sums = vfma(vload(u + k), vload(v + k), sums)
+            total = vsum(sums)
         total = total + (left_biases[row] if row >= 0 else 0) + (right_biases[column] if column >= 0 else 0)
         out[j] = min(max(mean + total, low), high)

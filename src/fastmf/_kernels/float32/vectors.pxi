@@ -13,6 +13,7 @@ cdef extern from "simd.h" nogil:
     vec vsplat(float value)
     vec vload(const float* source)
     vec vload_group(const float* source)  # GROUP floats, then zeros
+    vec vload_first(const float* source, int count)
     void vstore(float* target, vec a)
     vec vadd(vec a, vec b)
     vec vsub(vec a, vec b)
