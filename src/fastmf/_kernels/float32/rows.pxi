@@ -242,7 +242,8 @@ def solve_rows(
     than the vectors; the first of them belongs to the bias. `moments` is a typical (vⱼ, 1)².
     """
     cdef Py_ssize_t first, n_rows = vectors.shape[0], width = fixed.shape[1]
-    cdef Py_ssize_t ahead = FAR if fixed.shape[0] * width > 2**23 and width <= 64 else NEAR
+    cdef bint in_cache = fixed.shape[0] * width <= 2**23
+    cdef Py_ssize_t ahead = GROUP if width >= 192 else NEAR if in_cache or width > 64 else FAR
     cdef Problem p = Problem(
         &offsets[0], &indices[0], &values[0], first_of(weights), offsets[n_rows], &fixed[0, 0],
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), ahead, reading, method,
