@@ -174,3 +174,15 @@ def test_reading_a_file_does_not_pay_for_slow_imports(row, unwanted, write):
     path = write(f"user,item,rating,time\n{row}{'5' if unwanted == 'pyarrow' else ''}\n")
     code = f"import fastmf, sys; fastmf.read(sys.argv[1]); sys.exit({unwanted!r} in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 0
+
+
+def test_integer_ids_that_no_one_type_holds_do_not_become_text(small_pieces):
+    with pytest.raises(ValueError, match="user ids do not fit in 64 bits"):
+        fastmf.read({"user": [-1] * 1000 + [2**63], "item": [1] * 1001})
+
+
+def test_chunks_may_have_more_categories_together_than_their_codes_can_count():
+    names = [[f"{letter}{number}" for number in range(100)] for letter in "ab"]
+    chunks = [pa.DictionaryArray.from_arrays(np.arange(100, dtype=np.int8), some) for some in names]
+    data = fastmf.read(pa.table({"user": pa.chunked_array(chunks), "item": np.arange(200)}))
+    assert data.to_arrow()["user"].to_pylist() == names[0] + names[1]

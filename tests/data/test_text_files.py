@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import fastmf
+from fastmf.data.reading import read_pairs
 
 CLEAN = "user,item,rating\n1,ab,3.5\n2,cd,4\n1,cd,0.5\n"
 BODY = CLEAN.partition("\n")[2]
@@ -19,6 +20,7 @@ FORMS = {
     "quoted": '"' + CLEAN.replace(",", '","').replace("\n", '"\n"')[:-1],
     "padded quotes": CLEAN.replace("ab", ' "ab"'),
     "BOM": "\ufeff" + BODY,
+    "BOM of a second file": BODY.replace("\n2", "\n\ufeff2"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "no last line end": CLEAN.strip(),
@@ -205,3 +207,28 @@ def test_the_quick_parser_agrees_with_the_general_one(delimiter, write, entries,
             patch.setattr("fastmf.data.text_files.TextFile._plain_columns", lambda *arguments: [])
             expected = outcome(path)
         assert outcome(path) == expected, rows
+
+
+@pytest.mark.parametrize("ids", [[2**63, "33.0"], ["33.0", 2**63]])
+def test_the_type_of_ids_does_not_depend_on_their_order(ids, write):
+    path = write("".join(f"{one},1\n" for one in ids))
+    assert fastmf.read(path).user_ids.tolist() == [33, 2**63]
+
+
+def test_a_row_that_is_empty_only_in_the_columns_read_is_not_blank(write):
+    content = b"user,item,note\n1,2,caf\xe9\n,,\n3,4,\n"
+    assert [ids.to_pylist() for ids in read_pairs(write(content))] == [[1, 3], [2, 4]]
+    with pytest.raises(ValueError, match="line 5: the user id is empty"):
+        read_pairs(write(content + b",,x\n"))
+
+
+def test_an_open_quote_in_the_last_line_is_refused(write):
+    with pytest.raises(ValueError, match="line 3: a quote is not closed"):
+        fastmf.read(write('user,item\n1,a\n2,"b\n'))
+
+
+def test_the_header_of_a_second_file_is_not_taken_for_an_entry(write):
+    clicks = "user,item\nuser,2\n1,item\n"
+    assert len(fastmf.read(write(clicks))) == 2
+    with pytest.raises(ValueError, match="line 4: this row repeats the header"):
+        fastmf.read(write(clicks * 2))

@@ -38,6 +38,16 @@ class Text:
     def __getitem__(self, row: "int | np.integer") -> str:
         return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode()
 
+    def empty(self) -> NDArray[np.bool_]:
+        return self.offsets[1:] == self.offsets[:-1]
+
+    def rows_with(self, string: str) -> NDArray[np.intp]:
+        wanted = string.encode()
+        rows = np.flatnonzero(np.diff(self.offsets) == len(wanted))
+        for at, byte in enumerate(wanted):
+            rows = rows[self.data[self.offsets[rows] + at] == byte]
+        return rows
+
     def take(self, positions: NDArray[np.integer]) -> "pa.Array":
         return to_arrow(self).take(to_arrow(positions))
 
@@ -116,6 +126,10 @@ def contiguous(array: Any) -> Any:
         return array
     if array.num_chunks > 1 and is_text(array):
         array = array.cast("large_string")
+    elif array.num_chunks > 1 and hasattr(array.type, "index_type"):
+        import pyarrow as pa
+
+        array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))  # For all chunks' categories.
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 

@@ -31,7 +31,7 @@ def tidied(cells: "pa.Array") -> "pa.Array":
         return cells
     import pyarrow.compute as pc
 
-    cells = pc.utf8_trim(cells, " \t\xa0")
+    cells = pc.utf8_trim(cells, " \t\xa0\ufeff")  # Files joined end to end have byte-order marks inside.
     return pc.replace_substring_regex(cells, f"^'({FORMULA})", r"\1") if ord("'") in data else cells
 
 

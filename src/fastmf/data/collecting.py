@@ -62,7 +62,14 @@ class Collector:
     def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
         """The ids of this role, and the final code for each provisional one."""
         typed_as_text = "text" in (self._kinds.get(role), self._parts[0].kinds.get(role))
-        return self.encoders[role].finish("" if typed_as_text else role)
+        ids, final = self.encoders[role].finish("" if typed_as_text else role)
+        if (
+            ids.kind == "text"
+            and not typed_as_text
+            and not any(part.source.delimiter for part in self._parts)
+        ):
+            raise ValueError(f"the {role} ids do not fit in 64 bits: give them as text")
+        return ids, final
 
 
 def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:

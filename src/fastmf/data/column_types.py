@@ -62,7 +62,7 @@ def typed_columns(columns: list[Any], names: list[str], as_text: set[int], semic
                 if last_try or not isinstance(error, AmbiguousError):
                     raise RowError(error.row, f"{error.cause} (column {names[at]!r})") from None
             else:
-                typed[at] = _with_nulls(cells, _empty(cells)) if numbers is None else numbers
+                typed[at] = _with_nulls(cells, Text.from_arrow(cells).empty()) if numbers is None else numbers
     result = [typed[at] for at in range(len(columns))]
     _refuse_totals(result)
     return result
@@ -90,10 +90,6 @@ def _numbers(cells: "pa.Array", spelling: Spelling) -> "pa.Array | None":
     filled = np.zeros(len(cells), numbers.dtype)
     filled[~missing] = numbers
     return _with_nulls(to_arrow(filled), missing)
-
-
-def _empty(cells: "pa.Array") -> NDArray[np.bool_]:
-    return np.diff(Text.from_arrow(cells).offsets) == 0
 
 
 def _with_nulls(array: "pa.Array", missing: NDArray[np.bool_]) -> "pa.Array":

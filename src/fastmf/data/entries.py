@@ -54,7 +54,7 @@ def narrowed(numbers: NDArray[Any], role: str) -> NDArray[Any]:
 def ids_of(cells: Any, role: str, kind: str | None, from_text: bool) -> IdArray:
     """Ids of this kind or, for None, of the kind that they have."""
     ids = normalized(cells, role)
-    if isinstance(ids, Text) and (empty := ids.offsets[1:] == ids.offsets[:-1]).any():
+    if isinstance(ids, Text) and (empty := ids.empty()).any():
         raise RowError(int(empty.argmax()), f"the {role} id is empty")
     if kind is not None:
         return as_text(ids) if kind == "text" else as_integers(ids, role)
@@ -117,6 +117,8 @@ class Entries:
                 if at is not None:
                     places[role] = at
             numbers, kept = self._checked_numbers(cells)
+            if self.source.delimiter and self.source.has_header and not numbers:
+                self._refuse_second_header(ids["user"], ids["item"])
         if "value" not in numbers:
             numbers["value"] = np.ones(n_rows, np.float32)
         batch = Batch(ids, places, numbers, 0)
@@ -136,6 +138,15 @@ class Entries:
                 ids = convert(plain(cells.dictionary).filter(to_arrow(used)))
                 return ids, places if used.all() else (np.cumsum(used) - 1).take(places)
         return convert(cells), None
+
+    def _refuse_second_header(self, users: IdArray, items: IdArray) -> None:
+        """As in files joined end to end. With no column of numbers to object, it would pass for an entry."""
+        if isinstance(users, Text) and isinstance(items, Text):
+            for row in users.rows_with(self.columns["user"]):
+                if items[row] == self.columns["item"]:
+                    raise RowError(
+                        row, "this row repeats the header: remove it, or give the files one by one"
+                    )
 
     def _checked_numbers(self, cells: dict[str, Any]) -> tuple[Arrays, NDArray[np.intp] | None]:
         """The columns by role; and the rows that have a value, unless all do."""

@@ -143,14 +143,13 @@ def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
     """Text may be written as `33` or as `33.0`."""
     if not isinstance(ids, Text):
         return ids
-    if not isinstance(parsed := _parsed(ids), int):
-        return parsed
-    if re.fullmatch(WHOLE_FLOAT, ids[parsed], re.ASCII):
+    parsed = _parsed(ids)
+    if isinstance(parsed, int) and re.fullmatch(r"[-\d.,]+", ids[parsed]):  # Spares other text the pass.
         import pyarrow.compute as pc
 
-        return as_integers(
-            Text.from_arrow(pc.replace_substring_regex(to_arrow(ids), WHOLE_FLOAT, r"\1")), role
-        )
+        parsed = _parsed(Text.from_arrow(pc.replace_substring_regex(to_arrow(ids), WHOLE_FLOAT, r"\1")))
+    if not isinstance(parsed, int):
+        return parsed
     raise RowError(parsed, f"the {role} id {ids[parsed]!r} is text, but the model's {role} ids are integers")
 
 

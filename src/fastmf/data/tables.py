@@ -163,7 +163,7 @@ def _as_cells(column: "pa.Array") -> "pa.Array":
     if is_text(column):
         text = Text.from_arrow(cells)
         data = text.data[text.offsets[0] : text.offsets[-1]]
-        firsts = text.data[text.offsets[:-1][np.diff(text.offsets) > 0]]
+        firsts = text.data[text.offsets[:-1][~text.empty()]]
         if np.isin(firsts, list(b"'=+-@\t\r")).any():
             cells = pc.replace_substring_regex(cells, f"^({FORMULA})", r"'\1")
         # Semicolons and tabs are quoted too, since some spreadsheets split on them.

@@ -8,6 +8,7 @@ from functools import partial
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmf._kernels import plain_rows
 from fastmf.data.arrays import Text, plain, to_arrow
@@ -90,10 +91,13 @@ class TextFile(Source):
             self._check_rows(block, separator, line)
             self._check_encoding(block, line)
             raise ValueError(f"{self.label}, after line {line}: {error}") from None
-        if len(cells[0]) < n_lines and b'"' in block:  # An open quote may have swallowed rows.
-            self._check_rows(block, separator, line)
-        filled = np.logical_or.reduce([np.diff(Text.from_arrow(column).offsets) > 0 for column in cells])
-        if not filled.all():  # Spreadsheets write a blank row as ",,".
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        if (len(cells[0]) < n_lines and b'"' in block) or last_line.count(b'"') % 2:
+            self._check_rows(block, separator, line)  # An open quote may have swallowed rows or a line end.
+        filled = _filled_rows(cells)
+        if not filled.all():  # Spreadsheets write a blank row as ",,". One that holds anything at all stays.
+            valid = block.decode(errors="replace").encode()
+            filled = _filled_rows(self._cells(valid, separator, range(len(self.names))))
             cells = [column.filter(to_arrow(filled)) for column in cells]
 
         def where(row: int) -> str:
@@ -161,6 +165,10 @@ class TextFile(Source):
             raise ValueError(
                 f"{self.label}, line {line}: the encoding is not UTF-8; save it as UTF-8"
             ) from None
+
+
+def _filled_rows(columns: list[Any]) -> NDArray[np.bool_]:
+    return ~np.logical_and.reduce([Text.from_arrow(column).empty() for column in columns])
 
 
 def _next_line(block: bytes, start: int) -> int:
