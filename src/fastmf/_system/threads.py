@@ -3,10 +3,11 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
 
 from fastmf._system.checks import check_integer
 from fastmf._system.limits import usable_cpus
@@ -14,13 +15,35 @@ from fastmf._system.limits import usable_cpus
 MAX_THREADS = 1024
 ENTRY_WORK = 8  # Multiply-adds that take as long as moving or looking up one entry.
 
+Function = TypeVar("Function", bound=Callable[..., Any])
+_models_threads: ContextVar[int | None] = ContextVar("n_threads", default=None)
+
 
 def thread_count(n_threads: int | None) -> int:
-    """`n_threads` checked or, for None, the usable CPUs, at most OMP_NUM_THREADS."""
+    """`n_threads` checked or, for None, those of the model at work, else the usable CPUs.
+
+    OMP_NUM_THREADS limits the last.
+    """
+    if n_threads is None:
+        n_threads = _models_threads.get()
     if n_threads is not None:
         return check_integer("n_threads", n_threads, 1, MAX_THREADS)
     requested = os.environ.get("OMP_NUM_THREADS", "")
     return min(usable_cpus(), (requested.isdecimal() and int(requested)) or MAX_THREADS)
+
+
+def on_models_threads(function: Function) -> Function:
+    """The `n_threads` of the first argument, a model, become the default for all that the function calls."""
+
+    @wraps(function)
+    def limited(model: Any, *args: Any, **kwargs: Any) -> Any:
+        before = _models_threads.set(getattr(model, "n_threads", None))
+        try:
+            return function(model, *args, **kwargs)
+        finally:
+            _models_threads.reset(before)
+
+    return cast(Function, limited)
 
 
 def useful_threads(work: float, n_threads: int | None = None) -> int:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+from fastmf._system.threads import thread_count
 from fastmf.data.arrays import contiguous
 from fastmf.data.layout import DELIMITERS, HeaderTest
 from fastmf.data.sources import CHUNK_ROWS, Chunk, Columns, Source
@@ -138,7 +139,7 @@ class ParquetFile(Source):
             return Chunk([contiguous(batch.column(name)) for name in names], partial(self._where, start))
 
         with self._opened(self._repetitive if types else None) as file:
-            for batch in file.iter_batches(CHUNK_ROWS, columns=names):
+            for batch in file.iter_batches(CHUNK_ROWS, columns=names, use_threads=thread_count(None) > 1):
                 yield partial(load, batch, start)
                 start += len(batch)
             if start == 0:

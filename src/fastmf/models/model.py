@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from fastmf._system.checks import check_integer, check_number
-from fastmf._system.threads import blas_limit, thread_count
+from fastmf._system.threads import blas_limit, on_models_threads, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
@@ -99,6 +99,7 @@ class Model(FoldableModel):
         seed = checkpoint.notes.setdefault("seed", job.seed)
         return replace(self, **chosen)._begin(replace(job, seed=seed))
 
+    @on_models_threads
     def fit(
         self,
         data: Any,

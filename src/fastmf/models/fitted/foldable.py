@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from fastmf._system.checks import check_integer
-from fastmf._system.threads import blas_limit
+from fastmf._system.threads import blas_limit, on_models_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.matrix import Rows
@@ -32,6 +32,7 @@ class FoldableModel(FittedModel):
     def _duplicates(self) -> str:
         return "sum" if self.IMPLICIT else "last"
 
+    @on_models_threads
     def fold_in(
         self, rows: Any = None, *, user_features: Any = None, item_features: Any = None, replace: bool = False
     ) -> Self:
@@ -113,6 +114,7 @@ class FoldableModel(FittedModel):
             [as_batch(item=self.item_index.take(hits.labels), score=scores, rank=hits.ranks)]
         )
 
+    @on_models_threads
     def explain(self, user: Any, item: Any, rows: Any, n: int = 10) -> "pa.Table":
         """Which of a user's items add most to their score for `item`: a table of item, value, contribution.
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from fastmf._system.checks import check_integer
 from fastmf._system.estimator import Estimator
 from fastmf._system.progress import progress
-from fastmf._system.threads import thread_count
+from fastmf._system.threads import on_models_threads, thread_count
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Doubles, Floats
 from fastmf.backends.top import Codes, Exclusions
@@ -113,6 +113,7 @@ class FittedModel(Estimator):
     def rank_(self) -> int:
         return self._factors.rank
 
+    @on_models_threads
     def _locate_pairs(self, users: Any, items: Any, unknown: str) -> tuple[Codes, Codes]:
         factors = self._factors
         if items is None:
@@ -150,6 +151,7 @@ class FittedModel(Estimator):
             raise ValueError("the model knows none of the held-out data's users and none of its items")
         return holdout
 
+    @on_models_threads
     def score(self, data: Any, y: Any = None) -> float:
         """Higher is better, as scikit-learn expects: R² for ratings, NDCG@10 for implicit data."""
         self._require_values(data := as_interactions(data, y, like=self))
@@ -205,6 +207,7 @@ class FittedModel(Estimator):
             return recommend_on_spark(self, users, n=n, **options)
         return _table(self.iter_recommend(users, n, **options))
 
+    @on_models_threads
     def iter_recommend(
         self,
         users: Any = None,
