@@ -37,27 +37,11 @@ CASES = [
     *[("1m", form, kind, "shuffled") for kind in KINDS[1:] for form in ("csv", "parquet", "polars")],
     *[("10m", form, kind, "shuffled") for kind in KINDS[1:] for form in ("csv", "parquet", "pandas")],
     *[("10m", "arrow", kind, "sorted") for kind in KINDS[1:]],
-    *[(data, "csr", "dense", "sorted") for data in ("wide", "one-user", "many-items")],
-    *[(data, "pandas", "sparse", "shuffled") for data in ("wide", "one-user", "many-items")],
-    ("many-items", "polars", "uuid", "shuffled"),
+    *[(data, "csr", "dense", "sorted") for data in ("wide", "whale", "catalog")],
+    *[(data, "pandas", "sparse", "shuffled") for data in ("wide", "whale", "catalog")],
+    ("catalog", "polars", "uuid", "shuffled"),
 ]
-
-
-@cache
-def ratings(data):
-    """In user order. "10x10m" is ten copies of the users of "10m", which is quicker made than "100m"."""
-    if data in datasets.SOURCES:
-        return datasets.load(data)
-    user, item, value = base = ratings("10m")
-    if data == "10x10m":
-        user = (user + base.shape[0] * np.arange(10, dtype=np.int32)[:, None]).ravel()
-        return datasets.Ratings(user, np.tile(item, 10), np.tile(value, 10))
-    if data == "one-user":
-        first = np.zeros(10**6, np.int32), np.arange(10**6, dtype=np.int32), value[: 10**6]
-        rest = ratings("1m").take(slice(999, None))
-        return datasets.Ratings(*map(np.concatenate, zip(first, rest, strict=True)))
-    pairs = np.sort(np.random.default_rng(0).choice(2000 * 3_000_000, 5_000_000, replace=False))
-    return datasets.Ratings(*np.int32(np.divmod(pairs, 3_000_000)), value[: len(pairs)])  # "many-items"
+ratings = cache(datasets.load)
 
 
 def spelled(codes, kind):
@@ -194,11 +178,11 @@ def tenfold():
     """Time and added memory at 1, 10 and 100 M entries."""
     rows = {}
     for kind in [("parquet", "dense", "sorted"), ("pandas", "sparse", "shuffled")]:
-        for data in ("1m", "10m", "10x10m"):
+        for data in ("1m", "10m", "100m"):
             source(data, "parquet", *kind[1:])
             rows[" ".join((data, *kind))] = in_new_process(growth, data, *kind)
-    given = source("10x10m", "parquet", "dense", "sorted")
-    rows["10x10m parquet dense sorted"] |= row(rows["10x10m parquet dense sorted"]["ms"] / 1e3, peers(given))
+    given = source("100m", "parquet", "dense", "sorted")
+    rows["100m parquet dense sorted"] |= row(rows["100m parquet dense sorted"]["ms"] / 1e3, peers(given))
     show("Ten times the data", rows)
 
 

@@ -26,9 +26,8 @@ class _Commands(click.Group):
         # Searching the imported modules for garbage, also at exit, would be a tenth of a short run.
         gc.set_threshold(100_000)
         atexit.register(gc.freeze)
-        if (
-            signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
-        ):  # As an exception, it clears half-written files.
+        # As an exception, a request to end clears half-written files.
+        if signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
             signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
         return self.main(*args, **settings)
 

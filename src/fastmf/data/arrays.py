@@ -102,10 +102,8 @@ def to_numpy(array: "pa.Array") -> NDArray[Any]:
     import pyarrow as pa
 
     if pa.types.is_boolean(array.type):
-        packed, start = (
-            np.frombuffer(array.buffers()[1] or b"", np.uint8)[array.offset // 8 :],
-            array.offset % 8,
-        )
+        byte, start = divmod(array.offset, 8)
+        packed = np.frombuffer(array.buffers()[1] or b"", np.uint8)[byte:]
         return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
     kind = (
         "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"

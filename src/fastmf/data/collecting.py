@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
-from fastmf.data.arrays import Arrays
+from fastmf.data.arrays import Arrays, Text
 from fastmf.data.columns import names_counts
 from fastmf.data.entries import Batch, Entries, narrowed
-from fastmf.data.id_arrays import kind_of
+from fastmf.data.id_arrays import IdArray, integers_if_whole, kind_of
 from fastmf.data.id_encoding import Encoder, renumbered
 from fastmf.data.ids import Ids
 from fastmf.data.interactions import Interactions
@@ -61,15 +61,15 @@ class Collector:
 
     def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
         """The ids of this role, and the final code for each provisional one."""
-        typed_as_text = "text" in (self._kinds.get(role), self._parts[0].kinds.get(role))
-        ids, final = self.encoders[role].finish("" if typed_as_text else role)
-        if (
-            ids.kind == "text"
-            and not typed_as_text
-            and not any(part.source.delimiter for part in self._parts)
-        ):
-            raise ValueError(f"the {role} ids do not fit in 64 bits: give them as text")
-        return ids, final
+
+        def retyped(ids: Text) -> IdArray:
+            if "text" in (self._kinds.get(role), self._parts[0].kinds.get(role)):
+                return ids
+            if not any(part.source.delimiter for part in self._parts):
+                raise ValueError(f"the {role} ids do not fit in 64 bits: give them as text")
+            return integers_if_whole(ids, role)
+
+        return self.encoders[role].finish(retyped)
 
 
 def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:

@@ -34,10 +34,8 @@ def number_columns(file: TextFile) -> list["pa.Array"] | None:
             return cells
         if kind == "f":
             return to_numpy(cells.cast("float64"))
-        if (
-            isinstance(integers := integers_if_plain(Text.from_arrow(cells)), Text)
-            or integers.dtype != np.int64
-        ):
+        integers = integers_if_plain(Text.from_arrow(cells))
+        if isinstance(integers, Text) or integers.dtype != np.int64:
             raise ValueError
         return integers
 

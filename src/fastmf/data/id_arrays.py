@@ -120,7 +120,7 @@ def joined(pieces: list[IdArray]) -> "pa.Array":
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
-def _parsed(ids: Text) -> NDArray[Any] | int:
+def _integers_or_misfit(ids: Text) -> NDArray[Any] | int:
     """The integers that print exactly as these texts, or else the first row that stands in the way."""
     integers = np.empty(len(ids), np.int64)
     row = parse_integers(ids.offsets, ids.data, integers)
@@ -136,18 +136,19 @@ def _parsed(ids: Text) -> NDArray[Any] | int:
 
 def integers_if_plain(ids: Text) -> IdArray:
     """Integers, if all of them would print exactly as they are written; so `007` stays text."""
-    return ids if isinstance(parsed := _parsed(ids), int) else parsed
+    return ids if isinstance(parsed := _integers_or_misfit(ids), int) else parsed
 
 
 def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
     """Text may be written as `33` or as `33.0`."""
     if not isinstance(ids, Text):
         return ids
-    parsed = _parsed(ids)
+    parsed = _integers_or_misfit(ids)
     if isinstance(parsed, int) and re.fullmatch(r"[-\d.,]+", ids[parsed]):  # Spares other text the pass.
         import pyarrow.compute as pc
 
-        parsed = _parsed(Text.from_arrow(pc.replace_substring_regex(to_arrow(ids), WHOLE_FLOAT, r"\1")))
+        whole = pc.replace_substring_regex(to_arrow(ids), WHOLE_FLOAT, r"\1")
+        parsed = _integers_or_misfit(Text.from_arrow(whole))
     if not isinstance(parsed, int):
         return parsed
     raise RowError(parsed, f"the {role} id {ids[parsed]!r} is text, but the model's {role} ids are integers")

@@ -1,5 +1,6 @@
 """Finding the distinct ids of a column that comes piece by piece."""
 
+from collections.abc import Callable
 from threading import Lock
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from fastmf._kernels.ids import Numbering, mark, renumber
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text
-from fastmf.data.id_arrays import IdArray, as_text, ascending_order, integers_if_whole, kernel_form, taken
+from fastmf.data.id_arrays import IdArray, as_text, ascending_order, kernel_form, taken
 from fastmf.data.ids import MAX_IDS, Ids
 
 
@@ -77,19 +78,16 @@ class Encoder:
                 self._numbering.add(*self._kernel_form(known), np.empty(len(known), np.int32))
         return self._numbering
 
-    def finish(self, untyped: str = "") -> tuple[Ids, NDArray[np.int32]]:
-        """The ids, and the final code for each provisional one.
-
-        `untyped` is the role of ids that come from text files, in which 33.0 is the integer 33.
-        """
+    def finish(self, retyped: Callable[[Text], IdArray] | None = None) -> tuple[Ids, NDArray[np.int32]]:
+        """The ids, and the final code for each provisional one. `retyped` may make integers of text ids."""
         distinct: Any = self._distinct()
         numbers = np.arange(len(distinct), dtype=np.int32)
         if self._numbering is None:
             final = np.zeros(self._n_small, np.int32)
             final[distinct] = numbers
             return Ids(distinct), final
-        if untyped and isinstance(distinct, Text):
-            distinct = integers_if_whole(distinct, untyped)
+        if retyped and isinstance(distinct, Text):
+            distinct = retyped(distinct)
         order, small = ascending_order(distinct), self._small()
         final = np.zeros(self._n_small + len(order), np.int32)
         final[self._n_small :][order] = numbers

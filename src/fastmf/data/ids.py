@@ -124,9 +124,8 @@ class Ids:
     def _table(self) -> Numbering | NDArray[np.int32]:
         """A hash table or, for integers that lie close together, the code at each distance from the first."""
         (keys, data), codes = kernel_form(self.sorted), np.arange(len(self), dtype=np.int32)
-        if isinstance(self.sorted, Text) or (span := int(self.sorted[-1]) - int(self.sorted[0])) > 8 * len(
-            self
-        ):
+        ids = self.sorted
+        if isinstance(ids, Text) or (span := int(ids[-1]) - int(ids[0])) > 8 * len(ids):
             numbering = Numbering()
             numbering.add(keys, data, codes)
             return numbering

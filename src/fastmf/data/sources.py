@@ -37,6 +37,7 @@ class Source:
         """Functions that any thread may call for the next rows of these columns. There is at least one.
 
         `types` has "i" or "f" per column, if integers or floats would do in place of a text file's cells.
+        With it, a Parquet file's text may come as categories.
         """
         raise NotImplementedError
 

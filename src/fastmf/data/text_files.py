@@ -114,12 +114,11 @@ class TextFile(Source):
         for target, at in enumerate(positions):
             found[at], targets[at] = ord(types[target]), target
         block += bytes(8)
-        out, data = (
-            np.empty((len(types), n_lines + 1), np.int64),
-            np.empty((len(types), len(block)), np.uint8),
-        )
-        out[:, 0], delimiter = 0, (ord(self.delimiter[0]), self.delimiter == "::")
-        while (misfit := plain_rows.parse(block, *delimiter, found, targets, out, data)) >= 0:
+        out = np.empty((len(types), n_lines + 1), np.int64)
+        out[:, 0] = 0
+        data = np.empty((len(types), len(block)), np.uint8)
+        delimiter, doubled = ord(self.delimiter[0]), self.delimiter == "::"
+        while (misfit := plain_rows.parse(block, delimiter, doubled, found, targets, out, data)) >= 0:
             if found[misfit] in b"t-":
                 return []
             found[misfit] = ord("t")
