@@ -38,6 +38,16 @@ class Text:
     def __getitem__(self, row: "int | np.integer") -> str:
         return self.data[self.offsets[row] : self.offsets[row + 1]].tobytes().decode()
 
+    def empty(self) -> NDArray[np.bool_]:
+        return self.offsets[1:] == self.offsets[:-1]
+
+    def rows_with(self, string: str) -> NDArray[np.intp]:
+        wanted = string.encode()
+        rows = np.flatnonzero(np.diff(self.offsets) == len(wanted))
+        for at, byte in enumerate(wanted):
+            rows = rows[self.data[self.offsets[rows] + at] == byte]
+        return rows
+
     def take(self, positions: NDArray[np.integer]) -> "pa.Array":
         return to_arrow(self).take(to_arrow(positions))
 
@@ -92,10 +102,8 @@ def to_numpy(array: "pa.Array") -> NDArray[Any]:
     import pyarrow as pa
 
     if pa.types.is_boolean(array.type):
-        packed, start = (
-            np.frombuffer(array.buffers()[1] or b"", np.uint8)[array.offset // 8 :],
-            array.offset % 8,
-        )
+        byte, start = divmod(array.offset, 8)
+        packed = np.frombuffer(array.buffers()[1] or b"", np.uint8)[byte:]
         return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
     kind = (
         "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
@@ -116,6 +124,10 @@ def contiguous(array: Any) -> Any:
         return array
     if array.num_chunks > 1 and is_text(array):
         array = array.cast("large_string")
+    elif array.num_chunks > 1 and hasattr(array.type, "index_type"):
+        import pyarrow as pa
+
+        array = array.cast(pa.dictionary(pa.int32(), array.type.value_type))  # For all chunks' categories.
     return array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
 

@@ -8,6 +8,7 @@ from functools import partial
 from typing import IO, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmf._kernels import plain_rows
 from fastmf.data.arrays import Text, plain, to_arrow
@@ -90,10 +91,13 @@ class TextFile(Source):
             self._check_rows(block, separator, line)
             self._check_encoding(block, line)
             raise ValueError(f"{self.label}, after line {line}: {error}") from None
-        if len(cells[0]) < n_lines and b'"' in block:  # An open quote may have swallowed rows.
-            self._check_rows(block, separator, line)
-        filled = np.logical_or.reduce([np.diff(Text.from_arrow(column).offsets) > 0 for column in cells])
-        if not filled.all():  # Spreadsheets write a blank row as ",,".
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        if (len(cells[0]) < n_lines and b'"' in block) or last_line.count(b'"') % 2:
+            self._check_rows(block, separator, line)  # An open quote may have swallowed rows or a line end.
+        filled = _filled_rows(cells)
+        if not filled.all():  # Spreadsheets write a blank row as ",,". One that holds anything at all stays.
+            valid = block.decode(errors="replace").encode()
+            filled = _filled_rows(self._cells(valid, separator, range(len(self.names))))
             cells = [column.filter(to_arrow(filled)) for column in cells]
 
         def where(row: int) -> str:
@@ -110,12 +114,11 @@ class TextFile(Source):
         for target, at in enumerate(positions):
             found[at], targets[at] = ord(types[target]), target
         block += bytes(8)
-        out, data = (
-            np.empty((len(types), n_lines + 1), np.int64),
-            np.empty((len(types), len(block)), np.uint8),
-        )
-        out[:, 0], delimiter = 0, (ord(self.delimiter[0]), self.delimiter == "::")
-        while (misfit := plain_rows.parse(block, *delimiter, found, targets, out, data)) >= 0:
+        out = np.empty((len(types), n_lines + 1), np.int64)
+        out[:, 0] = 0
+        data = np.empty((len(types), len(block)), np.uint8)
+        delimiter, doubled = ord(self.delimiter[0]), self.delimiter == "::"
+        while (misfit := plain_rows.parse(block, delimiter, doubled, found, targets, out, data)) >= 0:
             if found[misfit] in b"t-":
                 return []
             found[misfit] = ord("t")
@@ -161,6 +164,10 @@ class TextFile(Source):
             raise ValueError(
                 f"{self.label}, line {line}: the encoding is not UTF-8; save it as UTF-8"
             ) from None
+
+
+def _filled_rows(columns: list[Any]) -> NDArray[np.bool_]:
+    return ~np.logical_and.reduce([Text.from_arrow(column).empty() for column in columns])
 
 
 def _next_line(block: bytes, start: int) -> int:
