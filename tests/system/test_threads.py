@@ -12,6 +12,8 @@ USES = {
     "predict": lambda model: model.predict(RATINGS),
     "score": lambda model: model.score(RATINGS),
     "recommend": lambda model: model.recommend(seen=RATINGS),
+    "evaluate": lambda model: fastmf.evaluate(model, RATINGS),
+    "tune": lambda model: fastmf.tune(model, RATINGS, cv=2, rank=[1]),
     "fold_in": lambda model: model.fold_in(RATINGS),
 }
 

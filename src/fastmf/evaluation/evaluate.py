@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from fastmf._system.checks import check_choice, check_integer
+from fastmf._system.threads import on_models_threads
 from fastmf.data.reading import as_interactions
 from fastmf.models.fitted.model import FittedModel
 from fastmf.scoring.baselines import biases_only, popularity
@@ -50,6 +51,7 @@ def with_baselines(factors: Factors, holdout: Holdout, wanted: list[tuple[str, i
     return results
 
 
+@on_models_threads
 def evaluate(
     model: FittedModel,
     data: Any,

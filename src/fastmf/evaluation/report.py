@@ -10,6 +10,7 @@ from typing import Any
 
 from fastmf._system.files import replacing
 from fastmf._system.progress import progress
+from fastmf._system.threads import on_models_threads
 from fastmf.data.reading import as_interactions
 from fastmf.evaluation import plots
 from fastmf.evaluation.describing import comparison, how_to_read, model_facts, overlap_warning
@@ -52,6 +53,7 @@ th {{ font-weight: 600; white-space: nowrap }}
 """
 
 
+@on_models_threads
 def report(
     model: FittedModel,
     data: Any,

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.progress import progress
-from fastmf._system.threads import blas_limit
+from fastmf._system.threads import blas_limit, on_models_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
@@ -140,6 +140,7 @@ def _column(values: list[Any]) -> "pa.Array":
     return pa.array([str(value) for value in values] if text else values)
 
 
+@on_models_threads
 def tune(
     model: Kind, data: Any, cv: int = 5, metric: str | None = None, refit: bool = True, **grid: Any
 ) -> Tuning[Kind]:
