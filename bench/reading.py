@@ -2,7 +2,6 @@
 
 import gzip
 import tempfile
-import time
 import uuid
 from functools import cache
 from pathlib import Path
@@ -19,7 +18,7 @@ from pyarrow import csv
 
 import fastmf
 from bench import datasets
-from bench.harness import measured, per_call, show
+from bench.harness import beside_best, best_seconds, measured, show
 from bench.scale import in_new_process
 from fastmf._system.files import replacing
 from fastmf.backends.base import ITEMS
@@ -124,28 +123,14 @@ def ready(given):
     return fastmf.ALS()._backend(given).rows(ITEMS)
 
 
-def seconds(function, *arguments):
-    """The best of at least three calls, and of as many as fit in a fifth of a second."""
-    time.sleep(0.02)  # Lets the threads of the library timed last go to sleep.
-    times = []
-    while len(times) < 3 or sum(times) < 0.2:
-        times.append(per_call(lambda given: function(*given), [arguments])["seconds"])
-    return min(times)
-
-
 def peers(given):
     """Each way's seconds from the source to both matrices."""
     ways, matrix = {"SciPy": 0}, given
     if not sp.issparse(given):
-        ways = {"pandas": seconds(pandas_codes, given), "Polars": seconds(polars_codes, given)}
+        ways = {"pandas": best_seconds(pandas_codes, given), "Polars": best_seconds(polars_codes, given)}
         matrix = polars_codes(given)
-    building = min(seconds(both_ways, matrix, first) for first in (sp.csr_array, sp.csc_array))
+    building = min(best_seconds(both_ways, matrix, first) for first in (sp.csr_array, sp.csc_array))
     return {name: coding + building for name, coding in ways.items()}
-
-
-def row(ours, theirs):
-    name = min(theirs, key=theirs.get)
-    return {"ms": 1e3 * ours, "best peer": name, "its ms": 1e3 * theirs[name], "ratio": theirs[name] / ours}
 
 
 @click.group(chain=True)
@@ -161,7 +146,7 @@ def matrices(only):
     for case in CASES:
         if not only or any(set(words.split()) <= set(case) for words in only):
             given = source(*case)
-            rows[" ".join(case)] = row(seconds(ready, given), peers(given))
+            rows[" ".join(case)] = beside_best(best_seconds(ready, given), peers(given))
     show("From a source to both matrices", rows)
 
 
@@ -170,7 +155,7 @@ def growth(*case):
     ready(source("1k", *case[1:]))
     with measured() as result:
         ready(given)
-    return {"ms": 1e3 * seconds(ready, given), "peak MB": result["peak MB"]}
+    return {"ms": 1e3 * best_seconds(ready, given), "peak MB": result["peak MB"]}
 
 
 @main.command()
@@ -182,7 +167,9 @@ def tenfold():
             source(data, "parquet", *kind[1:])
             rows[" ".join((data, *kind))] = in_new_process(growth, data, *kind)
     given = source("100m", "parquet", "dense", "sorted")
-    rows["100m parquet dense sorted"] |= row(rows["100m parquet dense sorted"]["ms"] / 1e3, peers(given))
+    rows["100m parquet dense sorted"] |= beside_best(
+        rows["100m parquet dense sorted"]["ms"] / 1e3, peers(given)
+    )
     show("Ten times the data", rows)
 
 
@@ -205,8 +192,8 @@ def splits():
         frame = frame.with_columns(time=rng.integers(10**9, size=len(frame), dtype=np.int32))
         data = fastmf.read(frame)
         for by, mask in masks.items():
-            theirs = seconds(lambda frame, mask: parted(frame, mask(frame)), frame, mask)
-            rows[f"{by}, 10m {order}"] = row(seconds(data.split, 0.2, by), {"Polars": theirs})
+            theirs = best_seconds(lambda frame, mask: parted(frame, mask(frame)), frame, mask)
+            rows[f"{by}, 10m {order}"] = beside_best(best_seconds(data.split, 0.2, by), {"Polars": theirs})
     show("Splits", rows)
 
 
@@ -221,12 +208,17 @@ def lookups():
         known, mapping = pa.array(ids.to_numpy()), {one: code for code, one in enumerate(index)}
 
         def each(function, few=few):
-            return seconds(lambda: [function(one) for one in few]) / len(few)
+            return best_seconds(lambda: [function(one) for one in few]) / len(few)
 
         ours = each(lambda one, ids=ids: ids.locate([one], "user"))
-        rows[f"one, {kind}"] = row(ours, {"dict": each(lambda one, codes=mapping: np.array([codes[one]]))})
-        theirs = {"pandas": seconds(index.get_indexer, column), "Arrow": seconds(pc.index_in, asked, known)}
-        rows[f"a million, {kind}"] = row(seconds(ids.locate, column, "user"), theirs)
+        rows[f"one, {kind}"] = beside_best(
+            ours, {"dict": each(lambda one, codes=mapping: np.array([codes[one]]))}
+        )
+        theirs = {
+            "pandas": best_seconds(index.get_indexer, column),
+            "Arrow": best_seconds(pc.index_in, asked, known),
+        }
+        rows[f"a million, {kind}"] = beside_best(best_seconds(ids.locate, column, "user"), theirs)
     show("Looking up ids", rows)
 
 
@@ -253,8 +245,8 @@ def features():
             (OneHotEncoder(), ["brand"]),
             (CountVectorizer(), "genres"),
         )
-        ours = seconds(encoded, frame, Ids.range(n))
-        rows[f"{n:,} items"] = row(ours, {"scikit-learn": seconds(columns.fit_transform, frame)})
+        ours = best_seconds(encoded, frame, Ids.range(n))
+        rows[f"{n:,} items"] = beside_best(ours, {"scikit-learn": best_seconds(columns.fit_transform, frame)})
     show("Encoding features", rows)
 
 
@@ -270,9 +262,11 @@ def prepare():
 
         for case in [("10m", "parquet", "dense", "sorted"), ("10m", "csv", "text", "shuffled")]:
             given = source(*case)
-            writing = seconds(written, both_ways(polars_codes(given), sp.csr_array))
+            writing = best_seconds(written, both_ways(polars_codes(given), sp.csr_array))
             theirs = {name: reading + writing for name, reading in peers(given).items()}
-            rows[" ".join(case)] = row(seconds(fastmf.prepare, given, Path(folder, "store")), theirs)
+            rows[" ".join(case)] = beside_best(
+                best_seconds(fastmf.prepare, given, Path(folder, "store")), theirs
+            )
     show("Preparing a store", rows)
 
 

@@ -62,9 +62,12 @@ def open_file(path: Path, is_header: HeaderTest, delimiters: tuple[str, ...] = D
     @contextmanager
     def unpacked() -> Iterator[Any]:
         import pyarrow as pa
+        from isal import igzip, isal_zlib
 
-        with _blaming(path, OSError), raw() as file, pa.CompressedInputStream(file, compression) as stream:
-            yield stream
+        with _blaming(path, OSError, EOFError, isal_zlib.error), raw() as file:
+            is_gzip = compression == "gzip"  # Three times as fast as by Arrow.
+            with igzip.open(file) if is_gzip else pa.CompressedInputStream(file, compression) as stream:
+                yield stream
 
     opener: Any = unpacked if compression else raw
     with opener() as file:
