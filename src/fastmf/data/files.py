@@ -64,7 +64,8 @@ def open_file(path: Path, is_header: HeaderTest, delimiters: tuple[str, ...] = D
         import pyarrow as pa
         from isal import igzip, isal_zlib
 
-        with _blaming(path, OSError, EOFError, isal_zlib.error), raw() as file:
+        faults: Any = OSError, EOFError, isal_zlib.error
+        with _blaming(path, *faults), raw() as file:
             is_gzip = compression == "gzip"  # Three times as fast as by Arrow.
             with igzip.open(file) if is_gzip else pa.CompressedInputStream(file, compression) as stream:
                 yield stream

@@ -13,7 +13,7 @@ cdef enum:
     DIAGONAL, CHOLESKY, NONNEGATIVE  # methods
 
 cdef enum:
-    NEAR = 16  # neighbours between a prefetch and its use; fewer for long vectors, which would crowd the cache
+    NEAR = 16  # neighbours between a prefetch and its use; fewer for long vectors, to spare the cache
     FAR = 40  # the same for short vectors that come from main memory
     CACHED = 8192  # floats that stay in the nearest cache
 

@@ -30,6 +30,7 @@ cdef struct Block:  # the queries still searching, packed at the front
     Py_ssize_t stride
     int owners[BLOCK]
     Py_ssize_t found[BLOCK]
+    uint64_t bars[BLOCK]  # the key that the threshold stands for, which also settles ties
     uint64_t* keys  # 2n per owner
     uint64_t* excluded  # per label
 
@@ -89,22 +90,24 @@ cdef inline void keep(const Search* s, Block* b, Py_ssize_t slot, uint64_t key) 
             return
         select(keys, 2 * s.n, s.n - 1)
         b.found[owner] = s.n
-    b.queries[(slot + 1) * b.stride - 1] = key_score(keys[s.n - 1])
+    b.bars[owner] = keys[s.n - 1]
+    b.queries[(slot + 1) * b.stride - 1] = key_score(b.bars[owner])
 
 
 cdef void admit(const Search* s, Block* b, Py_ssize_t slot, const float* scores,
                 const int32_t* labels) noexcept nogil:
     """Keep those of a panel's scores that reach the query's threshold."""
     cdef const float* threshold = b.queries + (slot + 1) * b.stride - 1
-    cdef uint64_t lanes = 0
-    cdef int lane
+    cdef uint64_t key, lanes = 0
+    cdef int lane, owner = b.owners[slot]
     for lane from 0 <= lane < PANEL by LANES:
         lanes |= <uint64_t>vreaches(vload(scores + lane), vsplat(threshold[0])) << lane
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        if labels[lane] >= 0 and not b.excluded[labels[lane]] >> b.owners[slot] & 1:
-            keep(s, b, slot, as_key(scores[lane], labels[lane]))
+        key = as_key(scores[lane], labels[lane])
+        if key < b.bars[owner] and labels[lane] >= 0 and not b.excluded[labels[lane]] >> owner & 1:
+            keep(s, b, slot, key)
 
 
 cdef inline void search_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssize_t panel,
@@ -215,7 +218,7 @@ cdef void run_block(const Search* s, const float[:, :] queries, const int32_t* o
     for owner in range(count):
         lay_out(packed + owner * b.stride, 1, &queries[first + owner, 0], order, s.cuts, s.n_stages)
         packed[(owner + 1) * b.stride - 1] = -INFINITY
-        b.owners[owner], b.found[owner] = owner, 0
+        b.owners[owner], b.found[owner], b.bars[owner] = owner, 0, ~0ULL
     mark(b.excluded, starts + first, stops + first, excluded, count, True)
     search_block(s, &b, count)
     mark(b.excluded, starts + first, stops + first, excluded, count, False)
