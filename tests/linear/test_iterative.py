@@ -58,3 +58,19 @@ def test_a_direct_method_takes_over_when_iteration_fails(monkeypatch):
     result = lstsq(A, A @ x)
     assert result.method == "cholesky"
     assert_allclose(result.solution, x, atol=1e-12)
+
+
+def test_descent_stops_when_the_gradient_is_only_rounding():
+    rng = np.random.default_rng(0)
+    for value in rng.uniform(1, 2, 100):
+        A, b = np.full((400, 1), value), rng.standard_normal(400) - 1
+        wanted = value * b.sum() / (400 * value**2 + 1e-3)
+        assert_allclose(lstsq(A, b, ridge=1e-3, method="cg").solution, wanted, rtol=1e-12)
+
+
+def test_a_direction_that_only_a_tiny_ridge_holds_is_not_overlooked():
+    rng = np.random.default_rng(9)
+    A, b = rng.standard_normal((60, 10)), rng.standard_normal(60)
+    A[:, -1] = A[:, 0] + 1e-13 * A[:, -1]
+    with pytest.raises(ValueError, match="too ill-conditioned"):
+        lstsq(A, b, ridge=1e-10, method="cg")

@@ -6,6 +6,7 @@ directions (Avron, Druinsky and Toledo's condition estimate).
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -58,26 +59,42 @@ class Operator:
         return _norm(self.times(x)) / _norm(x)
 
 
+def _dot(u: Array, v: Array) -> float:
+    return float(np.einsum("i,i->", u, v))  # BLAS would wake its threads.
+
+
 def _norm(v: Array) -> float:
-    return float(np.sqrt(np.einsum("i,i->", v, v)))
+    return float(np.sqrt(_dot(v, v)))
 
 
-def descend(M: Operator, b: Array, known: Array | None = None) -> tuple[list[Array], bool]:
-    """Minimize ‖Mx − b‖ from x = 0. Give x after 0, 1, 2, 4, … and all steps, and whether it settled.
+class Descent(NamedTuple):
+    x: Array
+    settled: bool
+    trail: list[Array]  # x after 0, 1, 2, 4, … steps.
+    least_stretch: float  # Of the directions taken, if a solution was known.
+
+
+def descend(M: Operator, b: Array, known: Array | None = None) -> Descent:
+    """Minimize ‖Mx − b‖ from x = 0.
 
     Each step reads the matrix once. If a solution is `known`, coming near it is enough.
     """
     x, downhill = np.zeros(len(M.scale)), M.transposed_times(b)  # The mean squared error's gradient × −m/2.
     residual, image, distance = b.copy(), np.zeros(len(b)), _norm(b)  # These lag one step behind x.
-    trail, direction, previous, step, best_step = [x], x, np.inf, 0.0, 0.0
+    trail, direction, previous, step, best_step, least_stretch = [x], x, np.inf, 0.0, 0.0, 1.0
     floor, flat = EPS * distance, 16 * EPS * np.sqrt(len(x))
     for count in range(MAX_STEPS):
         slope = _norm(downhill)
         near = known is not None and _norm(known - x) <= ACCEPTED_ERROR
         if near or distance <= floor or slope <= flat * distance:
-            return [*trail, x], True
+            return Descent(x, True, trail, least_stretch)
         direction = downhill + (slope / previous) ** 2 * direction if M.method == "cg" else downhill
         squares, (downhill, bend) = M.sweep(residual, image, step, direction)
+        # Without rounding these are equal. Once the gradient is only rounding, more steps would diverge.
+        if not abs(_dot(downhill, direction) - slope**2) < slope**2 / 2:
+            return Descent(x, True, trail, least_stretch)
+        if known is not None:
+            least_stretch = min(least_stretch, np.sqrt(squares[1]) / _norm(direction))
         last_step, best_step = best_step, slope**2 / squares[1]
         previous, distance = slope, np.sqrt(squares[0])
         # Barzilai and Borwein: the step that was best one move ago escapes steepest descent's zigzag.
@@ -88,25 +105,25 @@ def descend(M: Operator, b: Array, known: Array | None = None) -> tuple[list[Arr
             downhill, distance, step = M.transposed_times(residual), _norm(residual), 0.0
         if count & (count + 1) == 0:
             trail.append(x)
-    return [*trail, x], False
+    return Descent(x, False, trail, least_stretch)
 
 
 def _probe(M: Operator) -> tuple[float, bool]:
     """M's least singular value that is not zero (0 if that stays unknown), and whether any is zero."""
     known = np.random.default_rng(0).standard_normal(len(M.scale)) * (M.scale > 0)
-    trail, settled = descend(M, M.times(known), known)
-    missed = known - trail[-1]
+    reached, settled, trail, least_stretch = descend(M, M.times(known), known)
+    missed = known - reached
     found = _norm(missed) <= ACCEPTED_ERROR
     # The part of the solution that is found last lies along the least singular values.
-    end = known if found else trail[-1]
-    remainders = [end - x for x in trail if _norm(end - x) > 1e-9 * _norm(known)]
-    smallest = min(map(M.stretch, remainders[-2:] if found else remainders), default=1.0)
+    end = known if found else reached
+    remainders = [end - x for x in [*trail, reached] if _norm(end - x) > 1e-9 * _norm(known)]
+    smallest = min([least_stretch, *map(M.stretch, remainders[-2:] if found else remainders)])
     if found or not settled:
-        return smallest * settled, False
-    missed -= descend(M, M.times(missed))[0][-1]
+        return float(smallest * settled), False
+    missed -= descend(M, M.times(missed)).x
     if not missed.any() or M.stretch(missed) > M.C.problem.tolerance:
         return 0.0, False
-    return smallest, True
+    return float(smallest), True
 
 
 def _largest(M: Operator) -> float:
@@ -118,10 +135,11 @@ def _largest(M: Operator) -> float:
 
 def _solve(M: Operator, b: Array, smallest: float) -> tuple[Array, bool]:
     b = b if M.damping is None else np.r_[b, np.zeros(len(M.scale))]
-    x = descend(M, b)[0][-1]
+    x = descend(M, b).x
     residual = b - M.times(x)
     bound = min(_norm(M.transposed_times(residual)), _norm(residual) * smallest)  # The error × smallest².
-    return x * M.scale, smallest > 0 and bound <= ACCEPTED_ERROR * smallest**2 * (_norm(x) + _norm(b))
+    allowed = ACCEPTED_ERROR * smallest**2 * (_norm(x) + _norm(b))
+    return x * M.scale, smallest > 0 and bound <= allowed < np.inf
 
 
 def solve_iterative(problem: Problem, method: str) -> LeastSquaresResult:
@@ -142,9 +160,9 @@ def solve_iterative(problem: Problem, method: str) -> LeastSquaresResult:
             units = used / problem.units[first:]
             fitted = scaled.times(np.divide(x, scaled.scale, out=np.zeros_like(x), where=used))
             plain = Operator(C, units / (units * np.sqrt(squares)).max(), method)
-            trail, verified = descend(plain, fitted)
-            if verified := verified and _norm(plain.times(trail[-1]) - fitted) <= 1e-12 * _norm(fitted):
-                x = trail[-1] * plain.scale
+            shortest, settled, _, _ = descend(plain, fitted)
+            if verified := settled and _norm(plain.times(shortest) - fitted) <= 1e-12 * _norm(fitted):
+                x = shortest * plain.scale
         converged &= verified
         solutions.append(x)
     X = np.array(solutions).T
