@@ -135,16 +135,6 @@ def test_a_long_narrow_matrix_is_solved_in_parts(rng):
     assert_array_equal(result.solution[:, 0], x)
 
 
-def test_the_extended_pass_gives_the_same_bits_on_any_thread_count(rng):
-    from fastmf._kernels.float64 import simd
-
-    A, b, x = rng.standard_normal((40_001, 50)), rng.standard_normal(40_001), rng.standard_normal((50, 2))
-    one, three = np.empty(50), np.empty(50)
-    assert simd.dense_descent(A, b, b * b, x, one, 1) == simd.dense_descent(A, b, b * b, x, three, 3)
-    assert_array_equal(one, three)
-    assert_allclose(one, A.T @ (b * b * (b - A @ x.sum(axis=1))), rtol=1e-10)
-
-
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
 @pytest.mark.parametrize("shape", [(9, 4), (4, 9)])

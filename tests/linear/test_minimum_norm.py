@@ -64,3 +64,15 @@ def test_a_wide_matrix_with_a_repeated_row_gets_the_shortest_solution(unit, inte
     assert model.rank_ == rank == 4
     assert_allclose(model.coef_, wanted[int(intercept) :], rtol=1e-10)
     assert model.mse_ == pytest.approx(np.average((y - model.predict(X)) ** 2, weights=weights))
+
+
+def test_a_large_constant_beside_the_intercept_moves_no_other_coefficient():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_normal((50, 4)), rng.standard_normal(50)
+    X[:, 0], X[:, 1] = 1e9 / 7, X[:, 2] + 1e-8 * X[:, 1]
+    assert_allclose(LinearRegression().fit(X, y).coef_, exact(X, y, intercept=True)[0][1:], rtol=1e-9)
+
+
+def test_a_ridge_lost_in_rounding_does_not_make_a_wide_matrix_full_rank():
+    A = np.random.default_rng(0).standard_normal((3, 8))[[0, 1, 2, 2]]
+    assert [lstsq(A, np.arange(4), ridge=ridge, method="qr").rank for ridge in (1e-40, 1e-10)] == [3, 8]

@@ -179,3 +179,23 @@ def test_a_pandas_frame_of_floats_is_found_by_name_too(data):
         model.predict(frame.assign(b=np.nan))
     with pytest.raises(ValueError, match="more than one column 'a'"):
         model.fit(frame.set_axis(list("aab"), axis=1), data[1])
+
+
+def test_an_intercept_beside_one_hot_columns_in_any_units_has_no_standard_error(data):
+    groups = np.eye(3)[np.arange(50) % 3] * [1e-6, 1, 1e9]
+    assert np.isnan(LinearRegression().fit(groups, data[1]).intercept_standard_error_)
+
+
+def test_an_intercept_beside_centred_dependent_columns_has_its_standard_error(data):
+    X, y = data[0] - data[0].mean(axis=0), data[1]
+    full, reduced = (LinearRegression().fit(M, y) for M in (np.c_[X, X.sum(axis=1)], X))
+    assert full.intercept_standard_error_ == pytest.approx(reduced.intercept_standard_error_)
+
+
+@pytest.mark.parametrize("method", ["auto", "qr"])
+def test_a_standard_error_that_is_lost_in_rounding_is_nan(data, method):
+    X, y = np.c_[data[0], 3 * np.eye(3)[np.arange(50) % 3]], data[1]
+    small, tiny = (errors(LinearRegression(ridge=ridge, method=method).fit(X, y)) for ridge in (1e-7, 1e-18))
+    assert np.isfinite(small).all()
+    assert_allclose(tiny[1:4], small[1:4], rtol=1e-5)
+    assert np.isnan(tiny[4:]).all()

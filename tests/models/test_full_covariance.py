@@ -6,7 +6,7 @@ from fastmf.models.imputation.full_covariance import FullAnalysis, FullGaussian
 
 
 @pytest.mark.parametrize("n_columns", [1, 8, 21])
-def test_gaps_get_the_conditional_mean_and_covariance_however_many_they_are(n_columns):
+def test_gaps_get_the_conditional_mean_and_covariance_however_many_they_are(isa, n_columns):
     rng = np.random.default_rng(0)
     mean, root = rng.normal(size=n_columns), rng.normal(size=(n_columns, 2 * n_columns))
     covariance, table = root @ root.T, rng.normal(size=(300, n_columns))

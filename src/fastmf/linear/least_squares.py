@@ -60,6 +60,7 @@ def regress(
     from fastmf.linear.methods import solve
 
     result, spread = solve(X, Y, weights, ridge, method, intercept, regression=True)
+    # With dependent columns the small solver has the last digit, but no standard errors.
     return small if small and small.rank == result.rank else result, spread
 
 

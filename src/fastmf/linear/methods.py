@@ -31,11 +31,8 @@ def solve(
     """The solution has a column per target; an intercept is its first row. A regression gets a spread."""
     with np.errstate(all="ignore"):  # Each method tests its own numbers.
         problem = Problem(A, B, weights, ridge, intercept, ("X", "y") if regression else ("A", "b"))
-        threaded = problem.squarish or method not in (
-            "auto",
-            "cholesky",
-        )  # Otherwise the rows are shared out.
-        with blas_limit(thread_count(None) if threaded else 1):
+        rows_shared_out = method in ("auto", "cholesky") and not problem.squarish
+        with blas_limit(1 if rows_shared_out else thread_count(None)):
             result = _first_success(problem, method)
             deviations, used = result._spread() if regression else unknown_spread()
         result._spread = unknown_spread  # It would keep A alive.

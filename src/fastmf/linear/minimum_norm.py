@@ -28,13 +28,15 @@ def relations(R: Array, rank: int, tolerance: float, noise: float) -> Array:
     the other coefficients.
     """
     T = solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False) if rank else R[:0]
+    empty = lengths_of(R[:rank, rank:]) <= tolerance  # Such as a constant beside the intercept.
+    T[:, empty] = 0
     involved = (np.abs(T) > noise).any(axis=1)
     if involved.any() and not involved.all():
         Q, S = qr(R[:rank, :rank][:, involved], mode="economic")
         projected = product(Q.T, R[:rank, rank:])
         if lengths_of(R[:rank, rank:] - product(Q, projected)).max() <= tolerance * max(1, np.abs(T).max()):
             T[~involved] = 0
-            T[involved] = solve_triangular(S, projected)
+            T[involved] = solve_triangular(S, projected) * ~empty
     T[np.abs(T) <= tolerance] = 0
     return T
 
@@ -46,7 +48,7 @@ class RowSpace:
         """`order` lists the independent columns and then the others; column j was multiplied by scale[j]."""
         rank = len(T)
         involved = T.any(axis=1)
-        self.alone = order[:rank][~involved]
+        self.T, self.alone = T, order[:rank][~involved]
         self.tied = np.r_[order[:rank][involved], order[rank:]]
         self._rows = np.c_[np.eye(involved.sum()), T[involved]] / scale[self.tied]
         self._rows /= np.abs(self._rows).max(axis=1, keepdims=True, initial=0)
@@ -117,8 +119,8 @@ def solve_revealed(
         basic, X = X, _shortest(problem, R, factor.scale, space, X, norms)
         norms, undetermined = np.hypot(norms, lengths_of(product(R, X - basic))), space.tied
         if problem.first:  # The intercept is determined if the means obey the columns' relations.
-            means = R[0, space.tied] / problem.units[space.tied]
-            if np.linalg.norm(means - space.basis @ (space.basis.T @ means)) > 1e-8 * np.linalg.norm(means):
+            kept, dependent = np.split((R[0] * factor.scale)[found.order + 1], [found.rank - 1])
+            if (abs(dependent - kept @ space.T) > 1e-8 * (1 + abs(space.T).sum(axis=0))).any():
                 undetermined = np.r_[0, undetermined]
 
     def spread_of_determined() -> Spread:

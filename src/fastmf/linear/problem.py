@@ -9,6 +9,7 @@ import numpy as np
 from fastmf._kernels.float64 import simd
 from fastmf._system.threads import thread_count
 from fastmf.linear.inputs import Array, is_sparse, require_finite
+from fastmf.linear.threads import parts_for
 
 EPS = float(np.finfo(np.float64).eps)
 # Rounding the Gram matrix costs ε / σ². Down to this σ, that leaves six digits for the standard errors and
@@ -17,6 +18,7 @@ MIN_SINGULAR_VALUE = 3e-5
 SAFE_EXPONENT = 200  # Numbers within 2^±200 can be squared and summed with room to spare.
 BLOCK_ENTRIES = 1 << 16
 SAMPLE_ROWS = 256
+DESCENT_OPERATIONS = 600  # What an entry costs in 32 digits, in the time of a matrix product's operations.
 
 
 def unit_scale(lengths: Array) -> Array:
@@ -40,12 +42,8 @@ def column_squares(A: Any) -> Array:
 
 
 def _are_safe(lengths: Array) -> bool:
-    return (
-        2.0**-SAFE_EXPONENT
-        < float(lengths.min(initial=1))
-        <= float(lengths.max(initial=1))
-        < 2.0**SAFE_EXPONENT
-    )
+    least, most = float(lengths.min(initial=1)), float(lengths.max(initial=1))
+    return least > 2.0**-SAFE_EXPONENT and most < 2.0**SAFE_EXPONENT
 
 
 class Problem:
@@ -144,6 +142,12 @@ class Problem:
         values = design.data * np.repeat(self.roots, np.diff(design.indptr))
         return csr_array((values, design.indices, design.indptr), design.shape)
 
+    def column_lengths(self) -> Array:
+        """Of the weighted design."""
+        if self.sparse:
+            return np.sqrt(column_squares(self.design(np.zeros(self.width))))
+        return np.sqrt(sum(column_squares(block) for block, _ in self.blocks(None, self.block_rows(8))))
+
     def blocks(
         self, shift: Array | None, size: int, part: slice = slice(None)
     ) -> Iterator[tuple[Array, Array]]:
@@ -171,10 +175,14 @@ class Problem:
 
     def descent(self, target: int, high: Array, low: Array) -> tuple[Array, float]:
         """DᵀWr and rᵀWr for the residual r = b − D (high + low), computed with 32 digits."""
-        A, b, weights = self.A, self.B[:, target], self.weights
-        x, descent = np.column_stack([high, low]), np.empty(self.width)
+        A, b, x = self.A, self.B[:, target], np.column_stack([high, low])
+        parts = parts_for(DESCENT_OPERATIONS * A.size, A.size // ((16 if self.sparse else 256) * self.width))
+        shares = np.zeros((parts, self.width + 1, 2))
         n_threads = 1 if self.squarish else thread_count(None)  # BLAS's are spinning.
         if self.sparse:
-            arrays = A.indptr, A.indices, A.data
-            return descent, simd.sparse_descent(*arrays, b, weights, x, self.first, descent, n_threads)
-        return descent, simd.dense_descent(A, b, weights, x, descent, n_threads)
+            simd.sparse_descent(
+                A.indptr, A.indices, A.data, b, self.weights, x, self.first, shares, n_threads
+            )
+        else:
+            simd.dense_descent(A, b, self.weights, x, shares, n_threads)
+        return shares[0, :-1, 0], shares[0, -1, 0]

@@ -51,7 +51,10 @@ def float64_descent(problem: Problem, X: Array, homogeneous: bool = False) -> tu
 
 
 def spread_of(problem: Problem, F: Array) -> tuple[Array, float]:
-    return spread(F, problem.penalty, lambda X: float64_descent(problem, X, homogeneous=True)[1])
+    def fitted_squares(X: Array) -> Array:
+        return float64_descent(problem, X, homogeneous=True)[1]
+
+    return spread(F, problem.penalty, fitted_squares, problem.column_lengths)
 
 
 def refine(

@@ -8,12 +8,12 @@ import numpy as np
 from fastmf._kernels.float64 import simd
 from fastmf._system.checks import check_choice
 from fastmf._system.estimator import Estimator
-from fastmf._system.threads import blas_limit, thread_count
+from fastmf._system.threads import ENTRY_WORK, blas_limit, thread_count, useful_threads
 from fastmf.linear.frames import frame_blocks, frame_matrix, is_frame
 from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights, is_sparse, require_finite
 from fastmf.linear.least_squares import regress
 
-SERIAL_ENTRIES = 200_000  # Fewer are multiplied sooner than a thread wakes.
+MIN_FREEDOM = 1e-4  # With a ridge the degrees of freedom are a difference, and fewer may be its rounding.
 
 
 @dataclass(eq=False, repr=False)
@@ -47,7 +47,7 @@ class LinearRegression(Estimator):
         result, (deviations, used) = regress(X, y, weights, self.ridge, self.method, intercept)
 
         freedom = (len(y) if weights is None else np.count_nonzero(weights)) - used
-        noise = result.residual_norm / (np.sqrt(freedom) if freedom > 0 else np.nan)
+        noise = result.residual_norm / (np.sqrt(freedom) if freedom > MIN_FREEDOM else np.nan)
         both = np.array(np.broadcast_arrays(result.solution.T, noise[:, None] * deviations))
         if not intercept:
             both = np.insert(both, 0, 0.0, axis=2)
@@ -77,9 +77,8 @@ class LinearRegression(Estimator):
         if (width := sum(block.shape[1] for block in blocks)) != self.n_features_in_:
             raise ValueError(f"X has {width} features, but the model was fitted on {self.n_features_in_}")
         predicted = _product(blocks, self.coef_, self.intercept_)
-        if not np.isfinite(
-            predicted
-        ).all():  # NaN and infinity in X end up here, so X needs no pass of its own.
+        # NaN and infinity in X end up here, so X needs no pass of its own.
+        if not np.isfinite(predicted).all():
             require_finite("X", frame_matrix(X, names)[0] if is_frame(X) else blocks[0])
         return predicted
 
@@ -114,7 +113,7 @@ def _product(blocks: list[Any], coef: Array, intercept: Any) -> Array:
         with blas_limit(thread_count(None)), np.errstate(invalid="ignore"):
             return (blocks[0] if len(blocks) == 1 else np.hstack(blocks)) @ coef.T + intercept
     predicted, coef = np.full(len(blocks[0]), intercept, np.float64), np.ascontiguousarray(coef, np.float64)
-    n_threads = thread_count(None) if len(predicted) * len(coef) > SERIAL_ENTRIES else 1
+    n_threads = useful_threads(ENTRY_WORK * len(predicted) * len(coef))
     for block in blocks:
         simd.add_product(block, coef, predicted, n_threads)
         coef = coef[block.shape[1] :]

@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from fastmf.linear.inputs import Array
-from fastmf.linear.problem import lengths_of
+from fastmf.linear.problem import EPS, lengths_of
 
 # Each unknown's standard error for noise of variance 1, and the degrees of freedom that the fit used.
 Spread = tuple[Array | float, float]
 
 
-def spread(F: Array, penalty: Array, fitted_squares: Callable[[Array], Array]) -> tuple[Array, float]:
+def spread(
+    F: Array, penalty: Array, fitted_squares: Callable[[Array], Array], column_lengths: Callable[[], Array]
+) -> tuple[Array, float]:
     """The coefficients' covariance is G⁻¹DᵀWD G⁻¹ = G⁻¹ − G⁻¹ diag(penalty) G⁻¹, with G⁻¹ = FFᵀ.
 
     Where that difference cancels, `fitted_squares` is asked for the columns' sums of squares of √W D G⁻¹.
+    Where they cancel too, because only a tiny ridge tells dependent columns apart, the answer is NaN.
     """
     whole = lengths_of(F.T) ** 2
     if not penalty.any():
@@ -25,7 +28,9 @@ def spread(F: Array, penalty: Array, fitted_squares: Callable[[Array], Array]) -
     inverse = F @ F.T
     variances = whole - lengths_of(np.sqrt(penalty)[:, None] * inverse) ** 2
     if (cancelled := variances < 0.01 * whole).any():
-        variances[cancelled] = fitted_squares(inverse[:, cancelled])
+        squares = fitted_squares(inverse[:, cancelled])
+        rounding = EPS * np.linalg.norm(column_lengths() @ np.abs(F)) * np.sqrt(whole[cancelled])
+        variances[cancelled] = np.where(squares >= (1000 * rounding) ** 2, squares, np.nan)
     return np.sqrt(variances), F.shape[1] - float(penalty @ whole)  # The trace of the hat matrix.
 
 

@@ -5,7 +5,7 @@ import numpy as np
 from fastmf._kernels.float64 import simd
 from fastmf.linear.inputs import Array
 from fastmf.linear.problem import MIN_SINGULAR_VALUE
-from fastmf.linear.result import LeastSquaresResult, spread
+from fastmf.linear.result import LeastSquaresResult, Spread, spread
 
 # Up to these, each kernel is quicker than the general methods.
 REFINED_OPERATIONS, EXTENDED_OPERATIONS = 32_000_000, 1_500_000
@@ -45,12 +45,12 @@ def regress_small(
         squares = np.square(Z[:first].sum(axis=0) + A @ Z[first:])
         return squares.sum(axis=0) if weights is None else weights @ squares
 
-    penalty = np.where(np.arange(n) < first, 0, ridge)
-    return LeastSquaresResult(
-        X, rank, norms, condition, "cholesky", True,
-        # On a triangle `inv` is back-substitution, and it spares a small regression the import of SciPy.
-        lambda: spread(np.linalg.inv(R), penalty, fitted_squares),
-    )  # fmt: skip
+    def spread_at_full_rank() -> Spread:
+        F = np.linalg.inv(R)  # On a triangle that is back-substitution, and it spares the import of SciPy.
+        penalty = np.where(np.arange(n) < first, 0, ridge)
+        return spread(F, penalty, fitted_squares, lambda: np.sqrt(fitted_squares(np.eye(n))))
+
+    return LeastSquaresResult(X, rank, norms, condition, "cholesky", True, spread_at_full_rank)
 
 
 def _suits_extended(m: int, n: int, k: int) -> bool:

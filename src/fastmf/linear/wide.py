@@ -9,7 +9,7 @@ from fastmf.linear.cholesky import factorize
 from fastmf.linear.factor import condition_number
 from fastmf.linear.gram import gram
 from fastmf.linear.orthogonal import by_pivoting, householder, solve_orthogonal, triangulate
-from fastmf.linear.problem import EPS, Problem, column_squares, lengths_of, unit_scale
+from fastmf.linear.problem import EPS, Problem, lengths_of, unit_scale
 from fastmf.linear.products import product
 from fastmf.linear.refinement import float64_descent
 from fastmf.linear.result import LeastSquaresResult
@@ -61,7 +61,8 @@ def solve_wide_orthogonal(problem: Problem, method: str) -> LeastSquaresResult |
     if problem.ridge:
         return _solve_ridge(problem, method)
     A, first = problem.A, problem.first
-    lengths = np.sqrt(column_squares(problem.design(np.zeros(problem.width))[:, first:]))
+    lengths = problem.column_lengths()
+    ones, lengths = lengths[:first], lengths[first:]
     shortest = lengths[lengths > 0].min(initial=np.inf)
     if (problem.units != 1).any() or not 0 < lengths.max() <= SIMILAR_LENGTHS * shortest:
         return solve_orthogonal(problem, method)
@@ -69,7 +70,6 @@ def solve_wide_orthogonal(problem: Problem, method: str) -> LeastSquaresResult |
     R, V, T = householder(np.array(A.T.toarray() if problem.sparse else A.T, np.float64, order="F"))
     square = Problem(R.T, problem.B, problem.weights, 0, bool(first), problem.names)
     square.tolerance = problem.tolerance
-    ones = lengths_of(problem.weighted(np.ones((problem.height, first))))
     if (result := solve_orthogonal(square, method, np.r_[ones, np.full(len(R), lengths.max())])) is None:
         return None
     Z, X = result.solution, np.zeros((A.shape[1], problem.B.shape[1]), order="F")
@@ -98,4 +98,7 @@ def _solve_ridge(problem: Problem, method: str) -> LeastSquaresResult | None:
     Z = result.solution * reduced.units[:, None]
     X = np.r_[Z[:first], Q[first:] @ Z[first:]]
     condition = float(np.hypot(1, svdvals(R / problem.units)[0] / np.sqrt(problem.ridge)))
-    return LeastSquaresResult(X, problem.width, result.residual_norm, condition, result.method)
+    # Where rows were found dependent, a ridge that is lost in a column's rounding does not restore the rank.
+    lost = np.sqrt(problem.penalty[space.tied]) <= problem.tolerance * lengths_of(R[:, space.tied])
+    rank = max(found.rank, problem.width - int(lost.sum())) if found.rank < len(R) else problem.width
+    return LeastSquaresResult(X, rank, result.residual_norm, condition, result.method)

@@ -11,9 +11,9 @@ def dense_descent(
     b: NDArray[Any],
     weights: NDArray[Any] | None,
     x: NDArray[Any],
-    descent: NDArray[Any],
+    shares: NDArray[Any],
     n_threads: int,
-) -> float: ...
+) -> None: ...
 def sparse_descent(
     indptr: NDArray[Any],
     indices: NDArray[Any],
@@ -22,9 +22,9 @@ def sparse_descent(
     weights: NDArray[Any] | None,
     x: NDArray[Any],
     first: int,
-    descent: NDArray[Any],
+    shares: NDArray[Any],
     n_threads: int,
-) -> float: ...
+) -> None: ...
 def dense_gram(
     A: NDArray[Any],
     B: NDArray[Any],

@@ -16,9 +16,6 @@ cdef extern from "tile.h" nogil:
         double* out, double sign, const double* a, const double* b, Py_ssize_t depth, Py_ssize_t span
     )
 
-cdef enum:
-    MAX_PARTS = 64
-
 ctypedef fused index:  # Of a CSR matrix.
     int32_t
     int64_t
@@ -97,11 +94,3 @@ cdef inline Py_ssize_t round_up(Py_ssize_t n, Py_ssize_t step) noexcept nogil:
 cdef inline double* on_line(double* memory) noexcept nogil:
     """The start of the next cache line, at most 7 entries on."""
     return memory + (-<size_t> memory) % 64 // sizeof(double)
-
-
-cdef inline Py_ssize_t parts_for(Py_ssize_t entries, Py_ssize_t entries_per_part) noexcept nogil:
-    """The parts depend on the size alone, so their sums are the same on any number of threads."""
-    cdef Py_ssize_t parts = 1
-    while parts < MAX_PARTS and 2 * parts * entries_per_part <= entries:
-        parts *= 2
-    return parts

@@ -3,7 +3,6 @@
 cdef enum:
     TILE = 8 * CHAINS  # Rows taken at a time.
     STRIDE = TILE + CHAINS  # Of the tile's columns; a power of two would crowd a few cache sets.
-    PART_ENTRIES = 1 << 16
 
 
 cdef inline void load_columns(double* tile, Matrix A, Py_ssize_t start, Py_ssize_t rows) noexcept nogil:
@@ -78,39 +77,35 @@ cdef double descend(
     return total
 
 
-cdef double gathered(Pair* shares, const double* squares, Py_ssize_t parts, double[:] descent) noexcept:
-    """Add up the parts, in order, and free `shares`."""
-    cdef Py_ssize_t width = descent.shape[0], part, j
-    cdef double total = 0
-    for part in range(parts):
-        total += squares[part]
-        for j in range(width if part else 0):
-            shares[j] = plus(shares[j], shares[part * width + j])
-    for j in range(width):
-        descent[j] = shares[j].high + shares[j].low
-    free(shares)
-    return total
+cdef void add_shares(double[:, :, ::1] shares) noexcept:
+    """Add the others to the first, in order, and leave the rounded totals in its high parts."""
+    cdef Pair* total = <Pair*> &shares[0, 0, 0]
+    cdef Py_ssize_t part, j
+    for j in range(shares.shape[1]):
+        for part in range(1, shares.shape[0]):
+            total[j] = plus(total[j], Pair(shares[part, j, 0], shares[part, j, 1]))
+        total[j] = tidy(total[j])
 
 
-def dense_descent(A, b, weights, const double[:, ::1] x, double[:] descent, int n_threads):
-    """Write DᵀWr to `descent` and return rᵀWr. The columns of `x` are its high and low parts.
+def dense_descent(A, b, weights, const double[:, ::1] x, double[:, :, ::1] shares, int n_threads):
+    """Write DᵀWr and then rᵀWr to shares[0]. The last axis of `x` and of `shares` is (high, low).
 
+    Each of `shares` starts as zeros and is for an equal share of the rows.
     If x has one row more than A has columns, the first belongs to a column of ones.
     """
     cdef Design design = design_of(A, b, weights, x.shape[0] - A.shape[1])
-    cdef Py_ssize_t m = design.A.rows, width = design.width, room = descent_scratch(width), part
-    cdef Py_ssize_t parts = parts_for(m * width, max(<Py_ssize_t> PART_ENTRIES, 4 * TILE * width))
-    cdef double squares[MAX_PARTS]
+    cdef Py_ssize_t m = design.A.rows, room = descent_scratch(design.width), parts = shares.shape[0], part
     n_threads = min(n_threads, parts)
-    cdef Pair* shares = <Pair*> calloc(2 * parts * width + n_threads * room, sizeof(double))
-    if shares == NULL:
+    cdef double* scratch = <double*> calloc(n_threads * room, sizeof(double))
+    if scratch == NULL:
         raise MemoryError
     for part in prange(parts, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        squares[part] = descend(
+        shares[part, design.width, 0] = descend(
             &design, 0, <const Pair*> &x[0, 0], m * part // parts, m * (part + 1) // parts,
-            shares + part * width, NULL, <double*> (shares + parts * width) + threadid() * room,
+            <Pair*> &shares[part, 0, 0], NULL, scratch + threadid() * room,
         )
-    return gathered(shares, squares, parts, descent)
+    free(scratch)
+    add_shares(shares)
 
 
 cdef double descend_sparse(
@@ -139,19 +134,14 @@ cdef double descend_sparse(
 
 def sparse_descent(
     const index[::1] indptr, const index[::1] indices, const double[::1] values, b, weights,
-    const double[:, ::1] x, Py_ssize_t first, double[:] descent, int n_threads,
+    const double[:, ::1] x, Py_ssize_t first, double[:, :, ::1] shares, int n_threads,
 ):
     """The same for a CSR matrix whose columns start at x[first]."""
     cdef Matrix target = view(b), row_weights = view(weights)
-    cdef Py_ssize_t m = target.rows, width = x.shape[0], part
-    cdef Py_ssize_t parts = parts_for(values.shape[0], max(<Py_ssize_t> PART_ENTRIES, 16 * width))
-    cdef double squares[MAX_PARTS]
-    cdef Pair* shares = <Pair*> calloc(parts * width, sizeof(Pair))
-    if shares == NULL:
-        raise MemoryError
+    cdef Py_ssize_t m = target.rows, parts = shares.shape[0], part
     for part in prange(parts, nogil=True, num_threads=min(n_threads, parts), schedule="dynamic"):
-        squares[part] = descend_sparse(
+        shares[part, x.shape[0], 0] = descend_sparse(
             &indptr[0], &indices[0], &values[0], target, row_weights, <const Pair*> &x[0, 0], first,
-            m * part // parts, m * (part + 1) // parts, shares + part * width,
+            m * part // parts, m * (part + 1) // parts, <Pair*> &shares[part, 0, 0],
         )
-    return gathered(shares, squares, parts, descent)
+    add_shares(shares)
