@@ -199,3 +199,15 @@ def test_a_standard_error_that_is_lost_in_rounding_is_nan(data, method):
     assert np.isfinite(small).all()
     assert_allclose(tiny[1:4], small[1:4], rtol=1e-5)
     assert np.isnan(tiny[4:]).all()
+
+
+def test_an_ill_conditioned_fit_with_a_tiny_ridge_has_the_standard_errors_of_the_svd():
+    rng = np.random.default_rng(0)
+    X, y = np.vander(rng.random(160), 40, increasing=True), rng.standard_normal(160)
+    _, values, Vt = np.linalg.svd(X, full_matrices=False)
+    gains = values / (values**2 + 1e-20)
+    model = LinearRegression(False, ridge=1e-20, method="qr").fit(X, y)
+    wanted = np.linalg.norm(Vt.T * gains, axis=1) * np.sqrt(160 * model.mse_ / (160 - gains @ values))
+    known = ~np.isnan(model.standard_errors_)
+    assert known.sum() > 30
+    assert_allclose(model.standard_errors_[known], wanted[known], rtol=1e-3)

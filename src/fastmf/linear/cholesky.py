@@ -12,7 +12,7 @@ from fastmf.linear.inputs import Array
 from fastmf.linear.problem import MIN_SINGULAR_VALUE, Problem, lengths_of, unit_scale
 from fastmf.linear.products import add_gram
 from fastmf.linear.refinement import refine, spread_of
-from fastmf.linear.result import LeastSquaresResult
+from fastmf.linear.result import LeastSquaresResult, Spread
 
 
 def in_range(squares: Array) -> bool:
@@ -109,7 +109,10 @@ def solve_full_rank(
     if (refined := refine(problem, factor, factor.times(rotated), backward_stable=method == "qr")) is None:
         return None
     condition = condition_number(factor.R, 1 / problem.units)
-    return LeastSquaresResult(
-        refined[0], problem.width, refined[1], condition, method, True,
-        lambda: spread_of(problem, lapack.dtrtri(factor.R)[0]),
-    )  # fmt: skip
+
+    def spread() -> Spread:
+        # A ridge needs RF near I, which solving gives and LAPACK's quicker inverse does not.
+        F = factor.times(np.eye(problem.width)) if problem.ridge else lapack.dtrtri(factor.R)[0]
+        return spread_of(problem, F)
+
+    return LeastSquaresResult(refined[0], problem.width, refined[1], condition, method, True, spread)
