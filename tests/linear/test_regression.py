@@ -179,3 +179,35 @@ def test_a_pandas_frame_of_floats_is_found_by_name_too(data):
         model.predict(frame.assign(b=np.nan))
     with pytest.raises(ValueError, match="more than one column 'a'"):
         model.fit(frame.set_axis(list("aab"), axis=1), data[1])
+
+
+def test_an_intercept_beside_one_hot_columns_in_any_units_has_no_standard_error(data):
+    groups = np.eye(3)[np.arange(50) % 3] * [1e-6, 1, 1e9]
+    assert np.isnan(LinearRegression().fit(groups, data[1]).intercept_standard_error_)
+
+
+def test_an_intercept_beside_centred_dependent_columns_has_its_standard_error(data):
+    X, y = data[0] - data[0].mean(axis=0), data[1]
+    full, reduced = (LinearRegression().fit(M, y) for M in (np.c_[X, X.sum(axis=1)], X))
+    assert full.intercept_standard_error_ == pytest.approx(reduced.intercept_standard_error_)
+
+
+@pytest.mark.parametrize("method", ["auto", "qr"])
+def test_a_standard_error_that_is_lost_in_rounding_is_nan(data, method):
+    X, y = np.c_[data[0], 3 * np.eye(3)[np.arange(50) % 3]], data[1]
+    small, tiny = (errors(LinearRegression(ridge=ridge, method=method).fit(X, y)) for ridge in (1e-7, 1e-18))
+    assert np.isfinite(small).all()
+    assert_allclose(tiny[1:4], small[1:4], rtol=1e-5)
+    assert np.isnan(tiny[4:]).all()
+
+
+def test_an_ill_conditioned_fit_with_a_tiny_ridge_has_the_standard_errors_of_the_svd():
+    rng = np.random.default_rng(0)
+    X, y = np.vander(rng.random(160), 40, increasing=True), rng.standard_normal(160)
+    _, values, Vt = np.linalg.svd(X, full_matrices=False)
+    gains = values / (values**2 + 1e-20)
+    model = LinearRegression(False, ridge=1e-20, method="qr").fit(X, y)
+    wanted = np.linalg.norm(Vt.T * gains, axis=1) * np.sqrt(160 * model.mse_ / (160 - gains @ values))
+    known = ~np.isnan(model.standard_errors_)
+    assert known.sum() > 30
+    assert_allclose(model.standard_errors_[known], wanted[known], rtol=1e-3)
