@@ -95,8 +95,9 @@ class Columns(Source):
         if library == "polars":
             import pyarrow as pa
 
-            # `to_arrow` would copy all text at once, on one thread.
-            column = pa.chunked_array(column) if str(column.dtype) == "String" else column.to_arrow()
+            # `to_arrow` would join all chunks and copy all text at once, on one thread.
+            as_it_lies = str(column.dtype).startswith(("String", "Int", "UInt", "Float"))
+            column = pa.chunked_array(column) if as_it_lies else column.to_arrow()
         elif (
             library == "pandas"
             and not isinstance(column.dtype, np.dtype)
