@@ -110,3 +110,12 @@ def test_a_very_sparse_log_ranks_nearly_as_well_as_popularity():
     sparse = take(train, np.random.default_rng(0).random(len(train["user"])) < 0.06)
     results = fastmf.evaluate(fastmf.ImplicitALS().fit(sparse), test)
     assert results["ndcg@10"] > 0.88 * results["baseline_ndcg@10"]
+
+
+@pytest.mark.parametrize("shape", [(3, 40), (40, 3), (10, 10)])
+@pytest.mark.parametrize("regularization", [0, 1e-6])
+def test_more_dimensions_than_the_data_fills_reproduce_it_without_a_penalty(shape, regularization):
+    clicked = np.random.default_rng(0).random(shape) < 0.5
+    model = fastmf.ImplicitALS(15, regularization=regularization, alpha=5, epochs=40)
+    model.fit(sp.coo_array(clicked.astype(float)))
+    np.testing.assert_allclose(model.user_factors_ @ model.item_factors_.T, clicked, atol=2e-3)

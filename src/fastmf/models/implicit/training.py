@@ -19,6 +19,9 @@ CONFIDENCES = ("binary", "log", "linear")
 # Of a row's penalty, the share that pulls it to its features' prediction. With all of it, a dimension that
 # lay wholly within the features would escape the penalty, and even noise would grow such dimensions.
 SHARE = 0.5
+# As a share of the largest entry. A rotated Gram matrix is diagonal only to about this, so with λ near 0
+# a dimension that the data leaves empty would grow without bound.
+LEAST_DIAGONAL = 1e-4
 _EQUATIONS: "WeakKeyDictionary[Side, dict[Objective, Equations]]" = WeakKeyDictionary()
 
 
@@ -32,8 +35,11 @@ class Objective:
     def equations(self, gram: Doubles, diagonal_only: bool) -> Equations:
         """The rows' equations, given the other side's Gram matrix."""
         diagonal = self.regularization + gram.diagonal().clip(0)
-        width = padded_width(len(gram))
-        coupling = None if diagonal_only else padded(gram - np.diag(gram.diagonal()), width, width)
+        width, coupling = padded_width(len(gram)), None
+        if diagonal_only:
+            diagonal = diagonal.clip(LEAST_DIAGONAL * diagonal.max())
+        else:
+            coupling = padded(gram - np.diag(gram.diagonal()), width, width)
         return Equations(with_bias(diagonal, 0), self.confidence, gain=self.alpha, coupling=coupling)
 
     def against(self, other: Side) -> Equations:
@@ -82,7 +88,7 @@ class ImplicitAlternation(Training):
         return np.diag(strengths[::-1])
 
     def balanced_user_gram(self, floor: float) -> Doubles:
-        """Take the basis with the least penalty, which is such an eigenbasis too."""
+        """Take the basis with the least penalty, in which the users' Gram matrix is diagonal too."""
         grams = [self.gram(side) for side in SIDES]
         bases = balanced_basis(grams, self.objective.nonnegative, floor)
         for side, basis in enumerate(bases):
@@ -106,6 +112,7 @@ class ImplicitAlternation(Training):
         return total
 
     def epoch(self, revive: bool = False) -> float:
+        """With `revive`, dimensions that an earlier and larger λ has all but removed get another chance."""
         if self.warm and not self.losses:
             self.solve(USERS, self.diagonalized_gram(ITEMS))  # New users learn from the items carried over.
         floor = 0.01 * self.objective.regularization * revive
