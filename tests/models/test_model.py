@@ -251,3 +251,13 @@ def test_held_out_data_with_only_unknown_ids_is_refused(method):
 def test_an_overflow_is_an_error(model):
     with pytest.raises(ValueError, match="overflowed"):
         model.fit(TRAIN)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_weights_that_are_nearly_all_zero_leave_nothing_to_hold_out(rating_method, seed):
+    weights = np.zeros(200)
+    weights[np.random.default_rng(seed).choice(200, 2, replace=False)] = 1, 9
+    model = rating_method(2, epochs=2, random_state=seed).fit(
+        take(TRAIN, np.arange(200)) | {"weight": weights}
+    )
+    assert np.isfinite(model.predict(TRAIN["user"][:200], TRAIN["item"][:200])).all()

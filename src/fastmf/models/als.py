@@ -67,7 +67,7 @@ def search_regularization(
     """The objective whose λ predicts held-out entries best and, if that saw all users, its training."""
     backend, count = job.backend, job.backend.summary.count
     level = noise_level(backend, objective.per_entry) * Units.of(backend, model.biases).scale
-    if count < MIN_ENTRIES:
+    if backend.summary.weighed < MIN_ENTRIES:
         return replace(objective, regularization=level / 8), None
     whole = count <= 20_000_000
     with (

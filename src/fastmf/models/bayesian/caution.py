@@ -12,7 +12,7 @@ from fastmf.models.training.base import Job
 from fastmf.models.training.search import MIN_ENTRIES, beats, holding_out
 
 HEAVY = 6  # kurtosis. A Gaussian has 3, and rating scales have 2 to 5.
-UNEVEN = 1.2  # Weights spread evenly from 0 to 1 have 1.33.
+UNEVEN = 1.2  # `Summary.unevenness`. Equal weights have 1, and weights uniform from 0 to 1 have 1.33.
 CAUTIONS = (1, 1.4, 2, 4, 32, 65536)
 EPOCHS = 25  # at most, for a candidate
 
@@ -20,7 +20,7 @@ EPOCHS = 25  # at most, for a candidate
 def choose_caution(job: Job, rank: int, verbose: bool | None) -> float:
     """How many times the noise the vectors should assume: 1, unless more predicts an inner holdout better."""
     summary = job.backend.summary
-    if (summary.kurtosis < HEAVY and summary.unevenness < UNEVEN) or summary.count < MIN_ENTRIES:
+    if (summary.kurtosis < HEAVY and summary.unevenness < UNEVEN) or summary.weighed < MIN_ENTRIES:
         return 1.0
     if job.init is not None and job.init.learned.get("caution", 1) > 1:
         return float(job.init.learned["caution"])
@@ -37,7 +37,7 @@ def choose_caution(job: Job, rank: int, verbose: bool | None) -> float:
             squares[caution] = weights * holdout.errors(training.result(final=True).factors) ** 2
             advance(1)
             if squares[caution].mean() < 0.5 * np.mean(weights) * holdout.values.var():
-                return float(caution)  # The large values are signal, and are predicted.
+                return float(caution)  # Most of the variance is predicted, so what it trusts is signal.
             best = min(squares.values(), key=np.mean)
             if beats(-best, -squares[caution], 3):
                 break

@@ -14,7 +14,7 @@ from fastmf.data.matrix import Rows
 from fastmf.scoring.holdout import Holdout
 from fastmf.scoring.seen import Seen
 
-MIN_ENTRIES = 100  # With fewer, a holdout says nothing.
+MIN_ENTRIES = 100  # With fewer, a holdout says nothing. Ratings of weight 0 do not count.
 
 
 @contextmanager
