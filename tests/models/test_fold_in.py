@@ -220,7 +220,16 @@ def test_users_folded_in_one_by_one_share_what_the_others_saw_and_lose_nothing(t
     rows, model = rows[rows.user <= 50], base
     for _, own in rows.groupby("user"):
         model = model.fold_in(own)
-    assert model._seen.base is base._seen
+    assert model._seen.base.items is base._seen.items
     model.save(tmp_path / "model")
     for other in (fastmf.load(tmp_path / "model"), base.fold_in(rows)):
         assert other.recommend(n=200).drop("score").equals(model.recommend(n=200).drop("score"))
+
+
+@pytest.mark.parametrize("name", RATING_MODELS)
+def test_a_rating_that_overflows_is_refused_and_not_passed_over(name):
+    model = fitted(name)[0]
+    with pytest.raises(ValueError, match="too extreme"):
+        model.fold_in({"user": [900, 900], "item": [1, 2], "rating": [1e25, 1]})
+    with pytest.raises(ValueError, match="too extreme"):
+        model.recommend_for([1, 2], [1e25, 1])

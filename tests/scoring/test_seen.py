@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 
@@ -32,7 +34,7 @@ def test_union_difference_and_membership_are_those_of_sets(sizes):
 def test_amendments_read_the_same_merged_or_not(sizes, before):
     first, second = random_pairs(sizes)
     base, before = Seen.of_pairs(*first, 20), np.int32(before)
-    amended = base.amendable().with_pairs(*second).with_new_users(before).with_new_items(before, 20)
+    amended = base.with_pairs(*second).with_new_users(before).with_new_items(before, 20)
     moved = np.flatnonzero(np.insert(np.ones(20), before, 0))
     expected = {(moved[user], moved[item]) for user, item in as_set(base.union(Seen.of_pairs(*second, 20)))}
     asked = np.int32([5, -1, 20, 5, 0])
@@ -40,3 +42,18 @@ def test_amendments_read_the_same_merged_or_not(sizes, before):
         (place, item) for place, code in enumerate(asked) for user, item in expected if user == code
     }
     assert as_set(amended) == expected
+
+
+def test_new_users_alone_never_copy_the_items():
+    base = Seen.of_pairs(*next(random_pairs([30])), 20)
+    grown = base.with_new_users(np.int32([0, 20]))
+    assert grown.items is base.items
+    assert as_set(grown) == {(user + 1, item) for user, item in as_set(base)}
+
+
+def test_a_pickle_holds_each_pair_once_even_after_a_merge():
+    first, second = random_pairs((400, 3))
+    amended = Seen.of_pairs(*first, 20).with_pairs(*second)
+    size, pairs = len(pickle.dumps(amended)), as_set(amended)
+    assert len(pickle.dumps(amended)) == size
+    assert as_set(pickle.loads(pickle.dumps(amended))) == pairs

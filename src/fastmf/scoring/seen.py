@@ -1,6 +1,7 @@
 """Who saw what."""
 
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,47 +70,51 @@ class Seen:
         kept = ~other.has(self.users, self.items)
         return Seen(offsets_of(kept.view(np.uint8))[self.offsets], self.items[kept])
 
-    def amendable(self) -> "Amended":
-        rows = np.arange(len(self.offsets) - 1, dtype=np.int32)
-        return Amended(self, rows, Seen(np.zeros_like(self.offsets), rows[:0]))
+    def with_pairs(self, users: Codes, items: Codes) -> "Seen":
+        return Amended(self, Seen.of_pairs(users, items, len(self.offsets) - 1))
+
+    def with_new_users(self, before: Codes) -> "Seen":
+        """With a user who has seen nothing inserted before each of these users. The items are not copied."""
+        return Seen(np.insert(self.offsets, before, self.offsets[before]), self.items)
+
+    def with_new_items(self, before: Codes, n_items: int) -> "Seen":
+        """With an item that nobody has seen inserted before each of these. There were `n_items`."""
+        if before[0] == n_items:
+            return self
+        codes = np.arange(n_items, dtype=np.int32)
+        codes += np.searchsorted(before, codes, "right").astype(np.int32)
+        return Seen(self.offsets, codes[self.items])
 
 
 class Amended(Seen):
-    """The pairs of `base`, where user u is rows[u], and those of `added`.
+    """The pairs of `base` and those of `added`, which have the same users.
 
     They are merged only if all are asked for, so that folding in a few users does not copy everyone's items.
     """
 
-    def __init__(self, base: Seen, rows: Codes, added: Seen) -> None:
-        self.base, self.rows, self.added = base, rows, added
+    def __init__(self, base: Seen, added: Seen) -> None:
+        self.base, self.added = base, added
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Amended, (self.base, self.added)  # without the merged copy
 
     @cached_property
     def _arrays(self) -> tuple[NDArray[np.int64], Codes]:  # type: ignore[override]
-        return self.base.of(self.rows).union(self.added)._arrays
+        return self.base.union(self.added)._arrays
 
     def of(self, users: Codes) -> Seen:
-        return self.base.of(np.where(users >= 0, self.rows[users], users)).union(self.added.of(users))
+        return self.base.of(users).union(self.added.of(users))
 
     def exclusions(self, users: Codes) -> Exclusions:
         own = self.of(users)
         return Exclusions(own.offsets[:-1], own.offsets[1:], own.items)
 
-    def amendable(self) -> "Amended":
-        return self
+    def with_pairs(self, users: Codes, items: Codes) -> Seen:
+        more = Seen.of_pairs(users, items, len(self.added.offsets) - 1)
+        return Amended(self.base, self.added.union(more))
 
-    def with_pairs(self, users: Codes, items: Codes) -> "Amended":
-        return Amended(self.base, self.rows, self.added.union(Seen.of_pairs(users, items, len(self.rows))))
+    def with_new_users(self, before: Codes) -> Seen:
+        return Amended(self.base.with_new_users(before), self.added.with_new_users(before))
 
-    def with_new_users(self, before: Codes) -> "Amended":
-        """With one who has seen nothing before each of these users."""
-        offsets = np.insert(self.added.offsets, before, self.added.offsets[before])
-        return Amended(self.base, np.insert(self.rows, before, -1), Seen(offsets, self.added.items))
-
-    def with_new_items(self, before: Codes, n_items: int) -> "Amended":
-        """With one that nobody has seen before each of these of the `n_items` items."""
-        if before[0] == n_items:
-            return self
-        codes = np.arange(n_items, dtype=np.int32)
-        codes += np.searchsorted(before, codes, "right").astype(np.int32)
-        base, added = (Seen(part.offsets, codes[part.items]) for part in (self.base, self.added))
-        return Amended(base, self.rows, added)
+    def with_new_items(self, before: Codes, n_items: int) -> Seen:
+        return Amended(self.base.with_new_items(before, n_items), self.added.with_new_items(before, n_items))

@@ -61,10 +61,10 @@ class Extension:
         if len(new) or not self.writable[side]:
             self.sides[side], self.writable[side] = with_blank_rows(old, both, before), True
         if len(new) and self.seen is not None:
-            seen = self.seen.amendable()
-            self.seen = (
-                seen.with_new_items(before, len(old.ids)) if side == ITEMS else seen.with_new_users(before)
-            )
+            if side == USERS:
+                self.seen = self.seen.with_new_users(before)
+            else:
+                self.seen = self.seen.with_new_items(before, len(old.ids))
         return codes
 
     def add_features(self, side: int, features: SideFeatures) -> None:

@@ -65,16 +65,17 @@ class FoldIn:
                 extension.sides[side] = replace(extension.sides[side])  # without what the old values cached
         if extension.seen is not None:
             owners = np.repeat(self.users, rows.counts)
-            extension.seen = extension.seen.amendable().with_pairs(owners, by_user.indices)
+            extension.seen = extension.seen.with_pairs(owners, by_user.indices)
 
     def solve(self, side: int, rows: Rows, codes: Codes) -> None:
+        """Solve this side's rows `codes` from their entries, and write them to the extension."""
         own, other, seen = self.extension.sides[side], self.extension.sides[1 - side], self.extension.seen
         shares = None
         if side == USERS and not self.forget and seen is not None and own.counts[codes].any():
             rows, shares = with_stand_ins(
                 rows, codes, seen.of(codes), self.before, self.given, self.n_threads
             )
-        rows, neighbors = narrowed(rows, len(other.ids))
+        rows, neighbors = over_used_columns(rows, len(other.ids))
         new = NewRows(side, rows, own, codes, other, neighbors, self.given.origin, self.n_threads)
         system = self.system_of(new)
         if shares is not None:
@@ -85,7 +86,7 @@ class FoldIn:
             own.extras[name][codes] = array
 
 
-def narrowed(rows: Rows, n_columns: int) -> tuple[Rows, Codes]:
+def over_used_columns(rows: Rows, n_columns: int) -> tuple[Rows, Codes]:
     """The rows over just the columns that they use, and those columns."""
     used = np.zeros(n_columns, bool)
     used[rows.indices] = True
@@ -106,9 +107,10 @@ def require_whole_rows(users: Side, codes: Codes, counts: NDArray[np.int64]) -> 
 def with_stand_ins(
     rows: Rows, users: Codes, history: Seen, before: Factors, given: Matrix, n_threads: int
 ) -> tuple[Rows, Doubles | None]:
-    """The rows with entries for the items of `history` that they leave out; for ratings, also their shares.
+    """The rows with stand-ins for the items of `history` that they leave out, no longer in ascending order.
 
     The model holds no values. A stand-in rating is the prediction, a stand-in count a typical one.
+    For ratings, also returns the share of each user's history that stand-ins make up.
     """
     missing = history.without(Seen(rows.offsets, rows.indices))
     if len(missing.items) == 0:

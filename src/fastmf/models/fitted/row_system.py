@@ -69,7 +69,8 @@ class RowSystem:
             zeros(n_rows, self.fixed.vectors.shape[1]), None if self.fixed.biases is None else zeros(n_rows)
         )
         exact = replace(equations, solver=CHOLESKY) if equations.solver is CG else equations
-        solve_rows(new.rows, exact, own, self.fixed, None, new.n_threads)
+        if not np.isfinite(solve_rows(new.rows, exact, own, self.fixed, None, new.n_threads)):
+            raise ValueError("the values or the weights given are too extreme for 32-bit floats")
         return own
 
     def solved(self, new: NewRows) -> tuple[Floats, Floats]:
