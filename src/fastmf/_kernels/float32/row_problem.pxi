@@ -38,7 +38,8 @@ cdef struct Problem:
     int64_t end
     const float* fixed
     const float* fixed_biases
-    Py_ssize_t width, span, size, ahead
+    Py_ssize_t width, span, size  # floats in a vector; the same with the bias's line; unknowns in x
+    Py_ssize_t ahead  # neighbours between a prefetch and its use
     int reading, method, steps
     float center, gain, tolerance, overshoot
     const float* diagonal
@@ -161,7 +162,7 @@ cdef inline float sweep(const Problem* p, Entries row, const float* x, float* ou
                 prefetch_row(row.neighbors[coming + i], width)
         for i in range(GROUP):
             group[i] = row.neighbors[j + i]
-        own = first_lanes(row.count - j)  # The last group reaches into the next row.
+        own = first_lanes(row.count - j)  # The last group reaches past the row, and is masked.
         error = vsub(vadd(vload_group(row.targets + j), bias) if targeted else bias,
                      group_products(x, group, width))
         gain = vfma(vmul(own, vload_group(row.weights + j)), error, vmul(own, base) if targeted else base)

@@ -149,6 +149,7 @@ cdef inline void finish(const Problem* p, const Row* r, Py_ssize_t row, Py_ssize
 
 cdef inline void add_rows_of(Table table, Py_ssize_t first, Py_ssize_t count, float* out, Py_ssize_t span,
                              bint accumulate) noexcept nogil:
+    """Write or add the table's rows from `first` on to the same vector, `out`, of each Row of a team."""
     if table.count:
         product(Product(table.coefficients + first * table.count, table.count, 1, table.basis, span,
                         table.count, 1, accumulate), out, VECTORS * span, count, span, False)
@@ -188,6 +189,10 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
 
 cdef void solve_run(const Problem* p, float* scratch, Py_ssize_t floats, Py_ssize_t first,
                     Py_ssize_t stop) noexcept nogil:
+    """Solve these rows in teams of at most `most` entries. A longer row goes alone.
+
+    The scratch holds the team's vectors, the matrix, then four floats' room for each staged entry.
+    """
     cdef Row team[TEAM]
     cdef Py_ssize_t span = p.span, most = CACHED // span if p.method == DIAGONAL else -1
     cdef float* gram = scratch + TEAM * VECTORS * span
@@ -250,6 +255,7 @@ def solve_rows(
         steps, center, gain, tolerance, overshoot, &diagonal[0], first_of(moments), first_of(coupling),
         as_table(extra_diagonal), as_table(pull), &vectors[0, 0], <float*>first_of(biases), &objectives[0],
     )
+    # Rows that a thread takes at once: about 2048 entries, counting 16 for each row's overhead.
     cdef Py_ssize_t run = 1 + 2048 * n_rows // (offsets[n_rows] - offsets[0] + 16 * n_rows + 1)
     if run > TEAM:
         run = round_up(run, TEAM)

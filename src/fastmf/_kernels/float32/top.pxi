@@ -9,7 +9,7 @@
 cdef enum:
     PANEL = TILE_VECS * LANES
     BLOCK = 64  # queries that share a pass over the panels; one bit each in the `excluded` words
-    SHORT_LIST = 24
+    SHORT_LIST = 24  # the largest n for which insertion beats selection
 
 PANEL_WIDTH = PANEL
 QUERY_BLOCK = BLOCK

@@ -14,12 +14,7 @@ from fastmf.models.bayesian.caution import choose_caution
 from fastmf.models.bayesian.new_rows import row_system
 from fastmf.models.bayesian.posterior import N_LEVELS
 from fastmf.models.bayesian.stored import StoredBelief
-from fastmf.models.bayesian.taste_for_new import (
-    POOLING,
-    TasteRanker,
-    has_taste,
-    without_taste,
-)
+from fastmf.models.bayesian.taste_for_new import POOLING, TasteRanker, has_taste, without_taste
 from fastmf.models.bayesian.training import Variational
 from fastmf.models.bayesian.who_rated_what import WIDTH
 from fastmf.models.fitted.row_system import NewRows, RowSystem

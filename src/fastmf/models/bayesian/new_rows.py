@@ -11,7 +11,7 @@ from fastmf.backends.equations import Embedding, add_neighbors
 from fastmf.backends.top import Codes
 from fastmf.models.bayesian.posterior import noise_per_coordinate
 from fastmf.models.bayesian.stored import StoredBelief, recenter
-from fastmf.models.bayesian.taste_for_new import has_taste, last_coordinates, narrowed
+from fastmf.models.bayesian.taste_for_new import has_taste, last_coordinates, without_last_dimension
 from fastmf.models.bayesian.who_rated_what import features_of
 from fastmf.models.fitted.row_system import NewRows, RowSystem
 from fastmf.models.fitted.state import Fitted
@@ -27,7 +27,7 @@ class CenteredSystem(RowSystem):
     taste: Callable[[Floats], Doubles] | None  # the last coordinates, if they are no part of the equations
 
     def as_trained(self, own: Side, codes: Codes) -> Embedding:
-        rows = super().as_trained(narrowed(own) if self.taste else own, codes)
+        rows = super().as_trained(without_last_dimension(own) if self.taste else own, codes)
         recenter(rows, *self.centers, undo=True)
         return rows
 
@@ -42,7 +42,9 @@ def row_system(fitted: Fitted, new: NewRows) -> RowSystem:
     own, other = StoredBelief.of(fitted, new.side), StoredBelief.of(fitted, 1 - new.side)
     units = Units(learned["training_mean"], learned["scale"])
     taste = partial(last_coordinates, fitted, new) if has_taste(fitted) else None
-    fixed = units.entering(narrowed(new.other) if taste else new.other, new.neighbors, biased=True)
+    fixed = units.entering(
+        without_last_dimension(new.other) if taste else new.other, new.neighbors, biased=True
+    )
     recenter(fixed, other.center, own.center, undo=True)
 
     sums = add_neighbors(rows, padded(new.other.extras["basis"][new.neighbors]), False, new.n_threads)

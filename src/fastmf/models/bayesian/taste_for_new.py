@@ -27,18 +27,16 @@ def has_taste(fitted: Fitted) -> bool:
     return bool(fitted.learned.get(POOLING))
 
 
-def narrowed(side: Side) -> Side:
+def without_last_dimension(side: Side) -> Side:
     return replace(side, vectors=side.vectors[:, :-1])
 
 
 def without_taste(fitted: Fitted) -> Factors:
     """The factors as they were trained."""
-    factors = fitted.factors
-    return (
-        replace(factors, sides=(narrowed(factors.users), narrowed(factors.items)))
-        if has_taste(fitted)
-        else factors
-    )
+    if not has_taste(fitted):
+        return fitted.factors
+    users, items = map(without_last_dimension, fitted.factors.sides)
+    return replace(fitted.factors, sides=(users, items))
 
 
 class TasteRanker(Ranker):

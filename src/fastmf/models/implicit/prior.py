@@ -17,10 +17,8 @@ class PriorMean:
     def __init__(self, features: SideFeatures, side: int, backend: Backend, rank: int) -> None:
         n_rows, self.n_solved = backend.shape[side], np.count_nonzero(backend.counts[side])
         columns = features.beside(zeros(n_rows, 0), side, backend)
-        groups = [
-            slice(0),
-            *features.groups(0),
-        ]  # There is no constant: useless features must change nothing.
+        # The constant's group is empty: useless features must change nothing.
+        groups = [slice(0), *features.groups(0)]
         self.features = features
         self.regression = FeatureRegression(columns, zeros(n_rows, 1) + 1, groups, rank, backend.n_threads)
         self.products, self.variances = np.zeros_like(self.regression.slopes), np.ones(rank)

@@ -52,6 +52,8 @@ class Search:
         )
 
     def best(self, training: ImplicitAlternation, holdout: Holdout, advance: Any) -> tuple[str, float, float]:
+        """The setting that ranks `holdout` best, found one part at a time."""
+
         def scores(*setting: Any) -> Doubles:
             training.objective = self.objective(*setting)
             for epoch in range(2 if training.losses else 4):
