@@ -12,7 +12,7 @@ from fastmf import BayesianALS, ImplicitALS
 from fastmf.models.fitted.tensor_file import read_tensors, write_tensors
 from fastmf.models.implicit.training import SHARE
 
-SHARED = Path(__file__).resolve().parents[3] / "shared/data/movietweetings"
+SHARED = Path(__file__).resolve().parents[4] / "shared/data/movietweetings"
 N_USERS, N_ITEMS = 400, 300
 RNG = np.random.default_rng(0)
 GENRE, AGE, GROUP = RNG.integers(4, size=N_ITEMS), RNG.normal(size=N_ITEMS), RNG.integers(4, size=N_USERS)
