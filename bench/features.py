@@ -168,7 +168,7 @@ def epoch():
         for label, features in choices.items():
             with measured() as whole:
                 ends = [record["seconds"] for record in model.fit(matrix, **features).history_]
-            rows[label] = per_epoch({"whole fit": whole["seconds"]}, ends)
+            rows[label] = per_epoch({"seconds": whole["seconds"]}, ends)
         show(f"{model}: seconds per epoch on the 10 M matrix", rows)
 
 
