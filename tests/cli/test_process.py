@@ -151,5 +151,6 @@ def test_a_cpu_without_avx_trains_and_recommends(run):
     settings = {
         name: one for name, one in os.environ.items() if name not in ("FASTMF_ISA", "OPENBLAS_CORETYPE")
     }
+    settings["ARROW_USER_SIMD_LEVEL"] = "SSE4_2"  # Under QEMU, Arrow before 25 takes the host's level.
     assert "this CPU runs baseline)" in subprocess.check_output(command, env=settings, text=True)
     assert Path("top.csv").read_text().splitlines()[1].startswith("2,7,")
