@@ -148,8 +148,10 @@ class Backend(ABC):
         """The weight of each user's and of each item's entries."""
         if not self.weighted:
             return self.counts
-        ones = (padded(np.ones((n, 1))) for n in self.shape[::-1])
-        return [self.add_neighbors(side, next(ones), True)[:, 0].astype(np.float64) for side in SIDES]
+        return [
+            self.add_neighbors(side, padded(np.ones((self.shape[1 - side], 1))), True)[:, 0].astype(float)
+            for side in SIDES
+        ]
 
     @cached_property
     def typical_rows(self) -> list[NDArray[np.intp]]:

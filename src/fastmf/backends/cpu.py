@@ -11,7 +11,7 @@ from fastmf._system.limits import require_memory
 from fastmf.backends.base import USERS, Backend, Summary
 from fastmf.backends.dense import Floats
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
-from fastmf.data.matrix import Matrix, Rows, planned
+from fastmf.data.matrix import Matrix, Rows, key_counts
 
 
 def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDArray[np.intp]:
@@ -44,7 +44,7 @@ class CpuBackend(Backend):
         by_user = self.matrix.by_user
         if self._by_item is not None:
             return by_user.counts, self._by_item.counts
-        return by_user.counts, np.diff(planned(by_user.indices, by_user.n_columns, self.n_threads)[0])
+        return by_user.counts, key_counts(by_user.indices, by_user.n_columns, self.n_threads)
 
     def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
         moments = self.moments(1 - side, other.vectors)

@@ -34,9 +34,9 @@ def impute(
 
     from fastmf.data.arrays import plain
     from fastmf.data.columns import position_of
-    from fastmf.data.tables import read_table, write_table
+    from fastmf.data.tables import names_parquet, read_table, write_table
 
-    table = read_table(file, text_columns=() if _is_parquet(file) else keep, header=header)
+    table = read_table(file, text_columns=() if names_parquet(file) else keep, header=header)
     kept = {position_of(name, table.column_names, "kept") for name in keep}
     kinds = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)
     numeric = [
@@ -49,7 +49,7 @@ def impute(
     filled = fastmf.LowRankImputer(**options.given(parameters)).fit_transform(table.select(numeric))
 
     texts = None
-    if os.path.isfile(file) and not _is_parquet(output):
+    if os.path.isfile(file) and not names_parquet(output):
         texts = read_table(file, text_columns=[*keep, *table.select(numeric).column_names], header=header)
     n_gaps = 0
     for at, column in zip(numeric, filled.columns, strict=True):
@@ -60,10 +60,6 @@ def impute(
         table, n_gaps = table.set_column(at, table.column_names[at], cells), n_gaps + gaps.true_count
     write_table(table, output)
     remark(f"filled {n_gaps:,} cells; the numeric columns were {', '.join(filled.column_names)}")
-
-
-def _is_parquet(path: str | None) -> bool:
-    return str(path).lower().endswith((".parquet", ".pq"))
 
 
 def _can_stay(text: "pa.Array", numbers: "pa.Array", gaps: "pa.Array") -> bool:

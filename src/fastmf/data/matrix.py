@@ -30,6 +30,11 @@ def planned(
     return offsets, cursors
 
 
+def key_counts(keys: NDArray[np.int32], n_keys: int, n_threads: int) -> NDArray[np.int64]:
+    """How often each key occurs. Unlike `np.bincount`, on several threads and without a copy of the keys."""
+    return np.diff(planned(keys, n_keys, n_threads)[0])
+
+
 def row_numbers(offsets: NDArray[np.int64]) -> NDArray[np.int32]:
     """The row of each entry."""
     rows = np.empty(offsets[-1], np.int32)

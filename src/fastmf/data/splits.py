@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from fastmf._kernels import splitting
 from fastmf._system.threads import thread_count
 from fastmf.data.compressing import Grouped, pairs_ascend
-from fastmf.data.matrix import planned
+from fastmf.data.matrix import key_counts
 
 if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
@@ -49,7 +49,7 @@ class Pairs:
     def of_each_user(self, fraction: float, rng: np.random.Generator) -> NDArray[np.bool_]:
         """Shares are rounded up or down at random, and every user keeps at least one pair."""
         users, n_users = self._data.user_codes[self._first_entries], self._data.shape[0]
-        counts = np.diff(planned(users, n_users, thread_count(None))[0])
+        counts = key_counts(users, n_users, thread_count(None))
         shares = np.minimum(fraction * counts + rng.random(n_users), np.maximum(counts - 1, 0))
         held = np.empty(self._size, bool)
         splitting.draw(

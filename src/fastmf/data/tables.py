@@ -93,6 +93,10 @@ def as_table(frame: Any) -> "pa.Table":
     return pa.Table.from_arrays(arrays, source.names)
 
 
+def names_parquet(path: str | os.PathLike[str] | None) -> bool:
+    return Path(path or "").name.lower().endswith((".parquet", ".pq"))
+
+
 def write_table(
     rows: "pa.Table | pa.RecordBatch | Iterable[pa.Table | pa.RecordBatch]",
     path: str | os.PathLike[str] | None = None,
@@ -117,7 +121,7 @@ def write_table(
     with ExitStack() as stack:
         is_device = Path(path).is_char_device() or Path(path).is_fifo()
         file = stack.enter_context(open(path if is_device else stack.enter_context(replacing(path)), "wb"))
-        if name.endswith((".parquet", ".pq")):
+        if names_parquet(path):
             import pyarrow.parquet as pq
 
             writer = stack.enter_context(pq.ParquetWriter(file, first.schema))

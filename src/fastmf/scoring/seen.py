@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastmf._kernels import sorted_rows, sparse
 from fastmf.backends.top import Codes, Exclusions
-from fastmf.data.matrix import offsets_of
+from fastmf.data.matrix import offsets_of, row_numbers
 
 
 class Seen:
@@ -40,7 +40,7 @@ class Seen:
     @property
     def users(self) -> Codes:
         """The user of each of `items`."""
-        return np.repeat(np.arange(len(self.offsets) - 1, dtype=np.int32), self.counts)
+        return row_numbers(self.offsets)
 
     def exclusions(self, users: Codes) -> Exclusions:
         # For user -1 the run starts at the last offset and stops at the first: it is empty.

@@ -54,9 +54,11 @@ class Extension:
     def make_room(self, side: int, ids: Ids) -> Codes:
         """The rows of `ids`, blank for those that are new, on a side that may be written to."""
         old = self.sides[side]
-        both = old.ids.union(ids)
-        codes = both.locate(ids, ROLES[side])
-        new = codes[old.ids.locate(ids, ROLES[side]) < 0]
+        both, codes = old.ids, old.ids.locate(ids, ROLES[side])
+        if (unknown := codes < 0).any():
+            both = old.ids.union(ids)
+            codes = both.locate(ids, ROLES[side])
+        new = codes[unknown]
         before = (new - np.arange(len(new))).astype(np.int32)
         if len(new) or not self.writable[side]:
             self.sides[side], self.writable[side] = with_blank_rows(old, both, before), True

@@ -66,13 +66,15 @@ class Search:
             strength = follow_path(lambda s: -scores(confidence, emphasis, s).mean(), strength, 0.7, 14, 0.03)
         if "alpha" not in self.given:
             emphasis = follow_path(lambda e: -scores(confidence, e, strength).mean(), 1, 3, 6, 0.04)
+        free = self.given.keys().isdisjoint(("regularization", "alpha"))
+        if not free and "confidence" in self.given:  # Nothing is left to compare it with.
+            return confidence, emphasis, strength
         best = scores(confidence, emphasis, strength)
         for other in () if "confidence" in self.given else CONFIDENCES[1:]:
             if beats(tried := scores(other, emphasis, strength), best, standard_errors=3):
                 confidence, best = other, tried
         # CAUTIOUS itself cannot be scored in a few epochs: dimensions that it will remove still rank items.
-        popular = holdout.rankings(popularity(training.view()))[0]["ndcg"]
-        if self.given.keys().isdisjoint(("regularization", "alpha")) and not beats(best, popular, 1):
+        if free and not beats(best, holdout.rankings(popularity(training.view()))[0]["ndcg"], 1):
             return self.given.get("confidence", "binary"), *CAUTIOUS
         return confidence, emphasis, strength
 
