@@ -22,9 +22,9 @@ from bench.harness import beside_best, best_seconds, measured, show
 from bench.scale import in_new_process
 from fastmf._system.files import replacing
 from fastmf.backends.base import ITEMS
-from fastmf.data.feature_encoding import FeatureEncoder
-from fastmf.data.features import read_features
-from fastmf.data.ids import Ids
+from fastmf.data.features.encoding import FeatureEncoder
+from fastmf.data.features.table import read_features
+from fastmf.data.ids.index import Ids
 
 FILES, MATRICES = ("csv", "csv.gz", "parquet"), ("csr", "csc", "coo")
 FORMS = (*FILES, "pandas", "polars", "arrow", *MATRICES)

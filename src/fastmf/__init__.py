@@ -18,8 +18,8 @@ _HOMES = {
     "export": "scoring.export",
     "load": "models.loading",
     "lstsq": "linear.least_squares",
-    "prepare": "data.preparing",
-    "read": "data.reading",
+    "prepare": "data.store.preparing",
+    "read": "data.read.reading",
     "report": "evaluation.report",
     "tune": "evaluation.tuning",
 }
@@ -27,8 +27,8 @@ __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions as Interactions
-    from fastmf.data.preparing import prepare as prepare
-    from fastmf.data.reading import read as read
+    from fastmf.data.read.reading import read as read
+    from fastmf.data.store.preparing import prepare as prepare
     from fastmf.evaluation.evaluate import evaluate as evaluate
     from fastmf.evaluation.report import report as report
     from fastmf.evaluation.tuning import tune as tune

@@ -8,7 +8,7 @@ import pytest
 
 import fastmf
 from fastmf.backends import spark_blocks as blocks
-from fastmf.data.spark_frames import interactions_of
+from fastmf.data.read.spark_frames import interactions_of
 
 
 def user_blocks(columns, rule):

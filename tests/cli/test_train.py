@@ -74,7 +74,7 @@ def test_init_starts_from_that_model_and_gives_no_flattering_figure(run, model):
 
 def test_a_store_is_not_loaded(run, monkeypatch):
     run("prepare train.csv -o store")
-    monkeypatch.delattr("fastmf.data.store.Store.load")
+    monkeypatch.delattr("fastmf.data.store.store.Store.load")
     assert "held out" in run("train store -o out --rank 4").stderr
     assert_same("out", fastmf.BayesianALS(rank=4).fit("train.csv"))
 

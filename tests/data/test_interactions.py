@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import fastmf
-from fastmf.data.reading import as_interactions
+from fastmf.data.read.reading import as_interactions
 
 # Each takes a pair's (time, position, value, weight), sorted, and gives its value and weight.
 RULES = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fastmf.backends.dense import padded
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.scoring.factors import Factors, Side
 
 pytestmark = pytest.mark.usefixtures("isa")

@@ -8,7 +8,7 @@ import pytest
 import fastmf
 from fastmf.backends import spark as spark_backend
 from fastmf.backends.spark import SparkBackend
-from fastmf.data.spark_frames import SparkEntries
+from fastmf.data.read.spark_frames import SparkEntries
 
 
 def assert_same(model, expected):

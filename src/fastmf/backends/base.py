@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from fastmf.backends.dense import Doubles, Floats, padded, slices
 from fastmf.backends.equations import Embedding, Equations, with_bias
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows
 
 USERS, ITEMS = SIDES = (0, 1)

@@ -23,9 +23,9 @@ from fastmf.backends.grid import balanced_cuts
 from fastmf.backends.spark_blocks import Block, Census
 from fastmf.backends.spark_sending import Sender, aligned_copy, received
 from fastmf.data.compressing import choose_origin
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows, offsets_of
-from fastmf.data.spark_frames import SparkEntries
+from fastmf.data.read.spark_frames import SparkEntries
 
 BLOCK_ENTRIES = 1 << 23
 ROW_ENTRIES = 16  # A row's vector costs a task about as much as this many entries.

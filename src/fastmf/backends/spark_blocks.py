@@ -16,12 +16,12 @@ from numpy.typing import NDArray
 
 from fastmf._system.threads import thread_count
 from fastmf.data.compressing import Grouped
-from fastmf.data.entries import ids_of
-from fastmf.data.id_encoding import Encoder
-from fastmf.data.ids import Ids, id_array
+from fastmf.data.ids.encoding import Encoder
+from fastmf.data.ids.index import Ids, id_array
 from fastmf.data.interactions import Interactions, describe_pair
 from fastmf.data.matrix import Rows, offsets_of
-from fastmf.data.spark_frames import in_pieces, interactions_of
+from fastmf.data.read.entries import ids_of
+from fastmf.data.read.spark_frames import in_pieces, interactions_of
 
 if TYPE_CHECKING:
     import pyarrow as pa

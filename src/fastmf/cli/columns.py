@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from fastmf.data.columns import ROLES, choose_columns, position_of
 from fastmf.data.interactions import Described
-from fastmf.data.reading import open_sources
-from fastmf.data.sources import Source
-from fastmf.data.store import is_store
+from fastmf.data.read.columns import ROLES, choose_columns, position_of
+from fastmf.data.read.reading import open_sources
+from fastmf.data.read.sources import Source
+from fastmf.data.store.store import is_store
 from fastmf.models.fitted.model import FittedModel
 
 Options = dict[str, Any]  # arguments of `fastmf.read`, None where nothing was typed

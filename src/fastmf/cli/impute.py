@@ -33,8 +33,8 @@ def impute(
     import pyarrow.compute as pc
 
     from fastmf.data.arrays import plain
-    from fastmf.data.columns import position_of
-    from fastmf.data.tables import names_parquet, read_table, write_table
+    from fastmf.data.read.columns import position_of
+    from fastmf.data.read.tables import names_parquet, read_table, write_table
 
     table = read_table(file, text_columns=() if names_parquet(file) else keep, header=header)
     kept = {position_of(name, table.column_names, "kept") for name in keep}
@@ -68,7 +68,7 @@ def _can_stay(text: "pa.Array", numbers: "pa.Array", gaps: "pa.Array") -> bool:
     import pyarrow.compute as pc
 
     from fastmf.data.arrays import to_numpy
-    from fastmf.data.cells import matching
+    from fastmf.data.read.cells import matching
 
     text, numbers = (cells.filter(pc.invert(gaps)) for cells in (text, numbers))
     if matching(text, r"(?i)^(true|false)$").all():

@@ -12,7 +12,7 @@ def info(model_file: str | None) -> None:
     """Describe this installation, a model file or a store."""
     from fastmf._kernels import ISA, instruction_sets
     from fastmf._system.threads import thread_count
-    from fastmf.data.store import is_store
+    from fastmf.data.store.store import is_store
 
     if model_file is None:
         facts = {

@@ -105,7 +105,7 @@ def load_model(path: str, n_threads: int | None) -> "Model":
 def read_beside(model: "Model", files: Sequence[str], typed: dict[str, Any] | None = None) -> "Interactions":
     """`files` with the model's id types and, unless others are `typed`, the columns of its training."""
     from fastmf.cli.columns import TrainedColumns
-    from fastmf.data.reading import as_interactions
+    from fastmf.data.read.reading import as_interactions
 
     columns = TrainedColumns.of_model(model).for_files(files, typed or dict.fromkeys(COLUMNS))
     return as_interactions(fastmf.read(files, **columns, like=model))

@@ -35,8 +35,8 @@ def regress(
     as_json: bool,
 ) -> None:
     """Fit a linear regression and print its coefficients."""
-    from fastmf.data.columns import position_of
-    from fastmf.data.tables import read_table
+    from fastmf.data.read.columns import position_of
+    from fastmf.data.read.tables import read_table
     from fastmf.linear.frames import frame_matrix
     from fastmf.linear.regression import LinearRegression
 

@@ -9,7 +9,7 @@ from fastmf.cli import options
 from fastmf.cli.command import FOLDER, INPUT, Command, remark, say
 
 if TYPE_CHECKING:
-    from fastmf.data.ids import Ids
+    from fastmf.data.ids.index import Ids
 
 asked_ids = options.together(
     click.argument("ids", nargs=-1),
@@ -23,8 +23,8 @@ asked_ids = options.together(
 def _typed_ids(words: tuple[str, ...], path: str | None, known: "Ids", role: str) -> Any:
     """Ids from the command line or a file, of the type of the `known` ones. None if there are neither."""
     from fastmf.data.arrays import RowError, to_arrow
-    from fastmf.data.entries import ids_of
-    from fastmf.data.reading import read_ids
+    from fastmf.data.read.entries import ids_of
+    from fastmf.data.read.reading import read_ids
 
     if path is not None:
         if words:
@@ -64,8 +64,8 @@ def predict(
 ) -> None:
     """Predict each pair of user and item in FILES, in their order."""
     from fastmf.cli.columns import TrainedColumns
-    from fastmf.data.reading import read_pairs
-    from fastmf.data.tables import write_table
+    from fastmf.data.read.reading import read_pairs
+    from fastmf.data.read.tables import write_table
     from fastmf.scoring.ranking import as_batch
 
     model = options.load_model(model_file, n_threads)
@@ -105,7 +105,7 @@ def recommend(
 ) -> None:
     """List the best unseen items for the users IDS, or for everyone."""
     from fastmf.backends.base import ITEMS
-    from fastmf.data.tables import write_table
+    from fastmf.data.read.tables import write_table
 
     model = options.load_model(model_file, n_threads)
     known, role = (model.item_index, "item") if basket else (model.user_index, "user")
@@ -145,7 +145,7 @@ def similar(
 ) -> None:
     """List the items nearest to the items IDS, or to each item."""
     from fastmf.backends.base import ITEMS, USERS
-    from fastmf.data.tables import write_table
+    from fastmf.data.read.tables import write_table
 
     model = options.load_model(model_file, n_threads)
     side, known, role = (USERS, model.user_index, "user") if users else (ITEMS, model.item_index, "item")

@@ -47,7 +47,7 @@ def train(
     FILES are text, Parquet or sparse-matrix files, or one store.
     """
     from fastmf.cli.columns import TrainedColumns
-    from fastmf.data.reading import as_interactions
+    from fastmf.data.read.reading import as_interactions
     from fastmf.evaluation.describing import fit_facts
     from fastmf.evaluation.trial import fit_with_trial, headline
 

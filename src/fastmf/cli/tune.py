@@ -37,7 +37,7 @@ def tune(
     fastmf tune ratings.csv --method als --rank 16,32 --regularization 3,10,30
     """
     from fastmf.cli.columns import TrainedColumns
-    from fastmf.data.tables import write_table
+    from fastmf.data.read.tables import write_table
 
     columns = options.take_columns(parameters)
     grid = {name: values for name, values in parameters.items() if isinstance(values, list)}

@@ -12,11 +12,11 @@ from fastmf._system.checks import check_choice, check_integer, check_number
 from fastmf._system.limits import require_memory
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Arrays, to_arrow
-from fastmf.data.columns import names_counts
 from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows
 from fastmf.data.parallel import in_parallel
+from fastmf.data.read.columns import names_counts
 from fastmf.data.splits import Pairs, separated
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from fastmf._kernels import sparse
 from fastmf._system.threads import ENTRY_WORK, useful_threads
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 
 MAX_ENTRIES = 2**32 - 1  # In memory. A store has no limit.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.threads import on_models_threads
-from fastmf.data.reading import as_interactions
+from fastmf.data.read.reading import as_interactions
 from fastmf.models.fitted.model import FittedModel
 from fastmf.scoring.baselines import biases_only, popularity
 from fastmf.scoring.factors import Factors

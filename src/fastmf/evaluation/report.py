@@ -11,7 +11,7 @@ from typing import Any
 from fastmf._system.files import replacing
 from fastmf._system.progress import progress
 from fastmf._system.threads import on_models_threads
-from fastmf.data.reading import as_interactions
+from fastmf.data.read.reading import as_interactions
 from fastmf.evaluation import plots
 from fastmf.evaluation.describing import comparison, how_to_read, model_facts, overlap_warning
 from fastmf.evaluation.evaluate import evaluate

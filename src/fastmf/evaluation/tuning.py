@@ -14,7 +14,7 @@ from fastmf._system.threads import blas_limit, on_models_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
-from fastmf.data.reading import as_interactions
+from fastmf.data.read.reading import as_interactions
 from fastmf.evaluation.evaluate import RANKED_USERS, measure, wanted_metrics
 from fastmf.evaluation.warm_path import WarmPath, can_follow, without_auto
 from fastmf.models.model import Model

@@ -26,7 +26,7 @@ def library_of(value: Any) -> str:
 
 
 def table_of(frame: Any) -> "pa.Table":
-    from fastmf.data.tables import as_table
+    from fastmf.data.read.tables import as_table
 
     # A pandas index is no column, even a named one.
     return as_table(frame.reset_index(drop=True) if library_of(frame) == "pandas" else frame)

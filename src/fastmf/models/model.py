@@ -15,9 +15,9 @@ from fastmf._system.threads import blas_limit, on_models_threads, thread_count
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.data.interactions import Interactions
-from fastmf.data.reading import as_interactions
-from fastmf.data.spark_frames import SparkEntries, is_spark
-from fastmf.data.store import Store, is_store
+from fastmf.data.read.reading import as_interactions
+from fastmf.data.read.spark_frames import SparkEntries, is_spark
+from fastmf.data.store.store import Store, is_store
 from fastmf.models.fitted.extending import Extension
 from fastmf.models.fitted.foldable import FoldableModel
 from fastmf.models.fitted.side_features import check_features, features_for_fit

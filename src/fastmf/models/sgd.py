@@ -10,7 +10,7 @@ from fastmf.backends.base import SIDES, Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import zeros
 from fastmf.backends.grid import Grid
-from fastmf.data.spark_frames import is_spark
+from fastmf.data.read.spark_frames import is_spark
 from fastmf.models.als import search_regularization
 from fastmf.models.penalized import starting_spread
 from fastmf.models.ratings import Objective, PenalizedRatings

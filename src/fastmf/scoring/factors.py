@@ -13,7 +13,7 @@ from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Doubles, Floats, slices
 from fastmf.backends.top import Codes
-from fastmf.data.ids import Ids, id_array
+from fastmf.data.ids.index import Ids, id_array
 
 ROLES = ("user", "item")
 

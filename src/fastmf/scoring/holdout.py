@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from fastmf.backends.dense import Doubles
 from fastmf.backends.top import Codes, Exclusions
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Interactions
 from fastmf.scoring.factors import Factors
 from fastmf.scoring.metrics import per_user_metrics, rating_metrics

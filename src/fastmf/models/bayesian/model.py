@@ -9,7 +9,7 @@ from fastmf._system.checks import check_number
 from fastmf.backends.base import ITEMS, SIDES
 from fastmf.backends.dense import Doubles, slices
 from fastmf.backends.top import Codes
-from fastmf.data.feature_encoding import FeatureEncoder
+from fastmf.data.features.encoding import FeatureEncoder
 from fastmf.models.bayesian.caution import choose_caution
 from fastmf.models.bayesian.new_rows import row_system
 from fastmf.models.bayesian.posterior import N_LEVELS

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmf.backends.dense import Doubles, padded_width
 from fastmf.backends.equations import Embedding
-from fastmf.data.feature_encoding import FeatureEncoder
+from fastmf.data.features.encoding import FeatureEncoder
 from fastmf.models.bayesian.posterior import N_LEVELS, Posterior
 from fastmf.models.bayesian.who_rated_what import GROUPS, WIDTH
 from fastmf.models.fitted.state import Fitted

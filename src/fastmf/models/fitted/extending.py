@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import slices
 from fastmf.backends.top import Codes
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.models.fitted.side_features import SideFeatures, cold_slopes
 from fastmf.models.fitted.state import Fitted
 from fastmf.scoring.factors import ROLES, Factors, Side

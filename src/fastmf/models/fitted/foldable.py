@@ -10,7 +10,7 @@ from fastmf._system.threads import blas_limit, on_models_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.top import Codes, Exclusions
 from fastmf.data.matrix import Rows
-from fastmf.data.reading import as_interactions
+from fastmf.data.read.reading import as_interactions
 from fastmf.models.fitted.extending import Extension
 from fastmf.models.fitted.fold_in import FoldIn
 from fastmf.models.fitted.model import FittedModel

@@ -15,11 +15,11 @@ from fastmf._system.threads import on_models_threads, thread_count
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Doubles, Floats
 from fastmf.backends.top import Codes, Exclusions
-from fastmf.data.id_arrays import IdArray, normalized
-from fastmf.data.ids import Ids
+from fastmf.data.ids.arrays import IdArray, normalized
+from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Described
-from fastmf.data.reading import as_interactions, read_pairs
-from fastmf.data.spark_frames import SparkEntries, is_spark
+from fastmf.data.read.reading import as_interactions, read_pairs
+from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.models.fitted.state import Fitted
 from fastmf.scoring.factors import ROLES, Factors
 from fastmf.scoring.holdout import Holdout

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.models.fitted.state import Fitted
 from fastmf.models.fitted.tensor_file import Tensors, checked, prefixed, section, write_tensors
 from fastmf.scoring.factors import ROLES, Factors, Side

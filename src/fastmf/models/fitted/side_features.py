@@ -8,9 +8,9 @@ import numpy as np
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import Backend
 from fastmf.backends.dense import Doubles, Floats, padded_width, slices, zeros
-from fastmf.data.feature_encoding import FeatureEncoder
-from fastmf.data.features import read_features
-from fastmf.data.ids import Ids
+from fastmf.data.features.encoding import FeatureEncoder
+from fastmf.data.features.table import read_features
+from fastmf.data.ids.index import Ids
 from fastmf.models.fitted.state import Fitted
 from fastmf.models.fitted.tensor_file import checked, prefixed, section
 from fastmf.scoring.factors import ROLES

@@ -15,11 +15,11 @@ from fastmf.backends.base import USERS
 from fastmf.backends.spark import MAX_BLOCKS, block_count
 from fastmf.backends.spark_blocks import as_cells, dealt
 from fastmf.data.arrays import to_arrow
-from fastmf.data.entries import ids_of
-from fastmf.data.id_encoding import Encoder
-from fastmf.data.ids import Ids
+from fastmf.data.ids.encoding import Encoder
+from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Interactions
-from fastmf.data.spark_frames import SparkEntries, in_pieces, interactions_of
+from fastmf.data.read.entries import ids_of
+from fastmf.data.read.spark_frames import SparkEntries, in_pieces, interactions_of
 
 PARTITION_USERS = 100_000
 BLOCKS_PER_PARTITION = 8  # Spark deals blocks out by their hashes, which evens out only over several.

@@ -12,7 +12,7 @@ import xxhash
 
 from fastmf import __version__
 from fastmf.backends.dense import padded
-from fastmf.data.ids import Ids
+from fastmf.data.ids.index import Ids
 from fastmf.models.fitted.tensor_file import MALFORMED, read_tensors, write_tensors
 
 KIND = "fastmf checkpoint"

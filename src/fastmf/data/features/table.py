@@ -1,0 +1,212 @@
+"""Reading the attributes of users or items."""
+
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf.data.arrays import RowError, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.ids.encoding import Encoder, renumbered
+from fastmf.data.ids.index import Ids
+from fastmf.data.read.cells import seconds_of
+from fastmf.data.read.columns import ROW_NUMBERS, USUAL_NAMES, key_of
+from fastmf.data.read.dialect import heads_table
+from fastmf.data.read.entries import ids_of
+from fastmf.data.read.files import open_file, paths_in
+from fastmf.data.read.spark_frames import is_spark
+from fastmf.data.read.sparse_matrices import is_sparse
+from fastmf.data.read.tables import as_table, read_table
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_TITLE = r"\((?P<year>[12]\d{3})\)\s*$"
+_DATE = r"^(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:$|[T ])"
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureTable:
+    """The id with code c is described by row `rows[c]` of each column.
+
+    A column is NumPy numbers with NaN for a missing one, Arrow lists of tags, or a whole CSR matrix.
+    """
+
+    ids: Ids
+    rows: NDArray[np.intp]
+    columns: dict[str, Any]
+
+
+def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[str] = ()) -> FeatureTable:
+    """From a frame, a file or (ids, matrix). A file's ids get the type of the `known` ones.
+
+    The `tag_columns` are categories even where they look like numbers.
+    """
+    from_file = isinstance(source, str | os.PathLike)
+    try:
+        if isinstance(source, tuple) and len(source) == 2:
+            label, given = "", ids_of(source[0], role, None, False)
+            columns = _matrix_columns(source[1], len(given))
+        else:
+            table = _file_table(source, role, known, tag_columns) if from_file else _frame_table(source)
+            at = _id_position(table.column_names, role)
+            label = f" in column {table.column_names[at]!r}"
+            cells = plain(table.column(at))
+            given = ids_of(cells, role, known.kind if from_file else None, from_file)
+            columns = _table_columns(table.remove_column(at), tag_columns)
+        if not columns:
+            raise ValueError("there are ids but no features")
+        encoder = Encoder()
+        codes = encoder.add(given)
+        ids = renumbered(codes, *encoder.finish())
+        if len(ids) < len(codes):
+            repeated = ids.take([np.bincount(codes).argmax()])[0].as_py()
+            raise ValueError(f"the {role} id {repeated!r}{label} has more than one row")
+        known.locate(ids.take(range(min(1, len(ids)))), role)  # Raises for ids of another type.
+    except RowError as error:
+        raise ValueError(f"{role}_features, row {error.row + from_file}: {error.cause}") from None
+    except (ValueError, TypeError) as error:
+        raise (TypeError if isinstance(error, TypeError) else ValueError)(
+            f"{role}_features: {error}"
+        ) from None
+    return FeatureTable(ids, np.argsort(codes), columns)
+
+
+def _id_position(names: list[str], role: str) -> int:
+    """The first column named like an id, or else the first that does not number the rows."""
+    keys = list(map(key_of, names))
+    named = [at for at, key in enumerate(keys) if key == "id" or key in USUAL_NAMES[role]]
+    if not keys:
+        raise ValueError("the table has no columns")
+    return [*named, *(at for at, key in enumerate(keys) if not ROW_NUMBERS.fullmatch(key)), 0][0]
+
+
+def _file_table(path: Any, role: str, known: Ids, tag_columns: Collection[str]) -> "pa.Table":
+    def is_header(first: list[str], rest: list[list[str]]) -> bool:
+        # A row of nothing but text may be a header, unless it starts with one of the ids.
+        return heads_table(first, rest) and not (
+            known.kind == "text" and known.locate(first[:1], role)[0] >= 0
+        )
+
+    source = open_file(paths_in(path)[0], is_header)
+    if is_sparse(source):
+        raise ValueError(f"{path} holds a matrix without ids: give (ids, matrix)")
+    if not source.delimiter:
+        return read_table(path)
+    as_text = [at for at, name in enumerate(source.names) if name in tag_columns]
+    return read_table(
+        path, text_columns=[_id_position(source.names, role), *as_text], header=source.has_header
+    )
+
+
+def _frame_table(frame: Any) -> "pa.Table":
+    import pyarrow as pa
+
+    if is_sparse(frame) or isinstance(frame, np.ndarray):
+        raise TypeError("a matrix does not say whose its rows are: give (ids, matrix)")
+    if isinstance(frame, Mapping):  # NumPy would take lists of equal length for a matrix.
+        nested = [
+            name for name, cells in frame.items() if isinstance(cells, list) and list in map(type, cells)
+        ]
+        frame = {**frame, **{name: pa.array(frame[name], from_pandas=True) for name in nested}}
+    return as_table(frame.toArrow() if is_spark(frame) else frame)
+
+
+def _finite(numbers: NDArray[Any], name: str) -> NDArray[Any]:
+    if (infinite := np.isinf(numbers)).any():
+        raise RowError(np.nonzero(infinite)[0][0], f"{name} holds an infinite value")
+    return numbers
+
+
+def _matrix_columns(matrix: Any, n_ids: int) -> dict[str, Any]:
+    matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
+    if matrix.ndim != 2 or matrix.shape[0] != n_ids or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{n_ids:,} ids need as many rows of numbers, not {matrix.dtype} of shape {matrix.shape}"
+        )
+    if not is_sparse(matrix):
+        return _numbered("matrix", _finite(matrix, "the matrix"))
+    import scipy.sparse
+
+    copy = matrix.copy()
+    if hasattr(copy, "check_format"):
+        copy.check_format()
+    rows = scipy.sparse.csr_array(copy, dtype=np.float64)
+    if np.isinf(rows.data).any():
+        raise ValueError("the matrix holds an infinite value")
+    rows.data[np.isnan(rows.data)] = 0
+    return {f"sparse matrix of {matrix.shape[1]} columns": rows}
+
+
+def _numbered(name: str, matrix: NDArray[Any]) -> dict[str, Any]:
+    return {f"{name}[{at} of {matrix.shape[1]}]": column for at, column in enumerate(matrix.T)}
+
+
+def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str, Any]:
+    import pyarrow as pa
+
+    columns: dict[str, Any] = {}
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        if table.column_names.count(name) > 1:
+            raise ValueError(f"several columns are named {name!r}")
+        if ROW_NUMBERS.fullmatch(key_of(name)):
+            continue
+        cells, categorical = plain(column), name in tag_columns or pa.types.is_dictionary(column.type)
+        try:
+            if hasattr(cells.type, "value_type"):
+                is_vector = pa.types.is_floating(cells.type.value_type) and not categorical
+                columns |= _numbered(name, _vectors(cells, name)) if is_vector else {name: _tags(cells)}
+            elif categorical or (is_text(cells) and cells.null_count < len(cells)):
+                columns[name] = _tags(cells)
+            else:
+                columns[name] = _numbers(cells, name)
+            if is_text(cells) or cells.null_count == len(cells):
+                columns[f"the year in {name}"] = _years(cells)
+        except pa.ArrowException:
+            raise TypeError(f"column {name!r} must hold numbers, text or lists, not {cells.type}") from None
+    return columns
+
+
+def _numbers(cells: "pa.Array", name: str) -> NDArray[np.float64]:
+    import pyarrow as pa
+
+    is_time = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)
+    numbers = seconds_of(cells) if is_time else to_numpy(cells.cast("float64", safe=False))
+    return _finite(np.where(nulls(cells), np.nan, numbers), f"column {name!r}")
+
+
+def _years(cells: "pa.Array") -> NDArray[np.float64]:
+    """Of dates such as 1995-12-15, and of titles such as `Heat (1995)`, which movie files are full of."""
+    import pyarrow.compute as pc
+
+    if not is_text(cells):
+        return np.full(len(cells), np.nan)
+    titled, year, month, day = (
+        _numbers(part, "")
+        for pattern in (_TITLE, _DATE)
+        for part in pc.extract_regex(cells, pattern).flatten()
+    )
+    return np.fmax(titled, year + (month - 1) / 12 + (day - 1) / 372)
+
+
+def _vectors(cells: "pa.Array", name: str) -> NDArray[np.float64]:
+    """Lists of floats, such as embeddings, as a matrix."""
+    lengths = to_numpy(cells.drop_null().value_lengths())
+    if lengths.min(initial=2**31 - 1) < lengths.max(initial=0):
+        raise ValueError(f"the lists of numbers in column {name!r} differ in length")
+    matrix = np.full((len(cells), lengths.max(initial=0)), np.nan)
+    matrix[~nulls(cells)] = _numbers(cells.flatten(), name).reshape(len(lengths), matrix.shape[1])
+    return matrix
+
+
+def _tags(cells: "pa.Array") -> "pa.Array":
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if not hasattr(cells.type, "value_type"):
+        cells = pc.split_pattern(cells.cast(pa.large_string()), "|")
+    lengths = np.where(nulls(cells), 0, to_numpy(cells.value_lengths()))
+    tags = pc.utf8_trim_whitespace(plain(cells.flatten()).cast(pa.large_string()))
+    return pa.LargeListArray.from_arrays(to_arrow(np.r_[0, lengths.cumsum(dtype=np.int64)]), tags)

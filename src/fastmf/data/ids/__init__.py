@@ -1,0 +1,1 @@
+"""Raw ids, and the codes that stand for them."""

@@ -1,0 +1,106 @@
+"""Gathering the entries of several sources, with their ids encoded."""
+
+from collections.abc import Callable, Collection, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._system.limits import require_memory
+from fastmf.data.arrays import Arrays, Text
+from fastmf.data.ids.arrays import IdArray, integers_if_whole, kind_of
+from fastmf.data.ids.encoding import Encoder, renumbered
+from fastmf.data.ids.index import Ids
+from fastmf.data.interactions import Interactions
+from fastmf.data.matrix import check_entries
+from fastmf.data.parallel import in_parallel
+from fastmf.data.read.columns import names_counts
+from fastmf.data.read.entries import Batch, Entries, narrowed
+
+
+class Collector:
+    """Iterating gives each batch's arrays by role, with the `encoders`' provisional codes for its ids.
+
+    `small_ids` is as in `Encoder`. The `omitted` roles are checked, and left out.
+    """
+
+    def __init__(self, parts: list[Entries], small_ids: int = 0, omitted: Collection[str] = ()) -> None:
+        self._parts, self._omitted = parts, omitted
+        self._kinds: dict[str, str] = {}
+        self.columns = parts[0].columns
+        self.encoders = {role: Encoder(small_ids) for role in ("user", "item")}
+        self.skipped = 0
+        for part in parts[1:]:
+            meanings = [(set(p.columns), names_counts(p.columns.get("value"))) for p in (parts[0], part)]
+            if meanings[0] != meanings[1]:
+                raise ValueError(
+                    f"{parts[0].source.label} has the columns {self.columns}, "
+                    f"but {part.source.label} has {part.columns}"
+                )
+
+    def __iter__(self) -> Iterator[Arrays]:
+        jobs = (partial(self._encoded, part, load) for part in self._parts for load in part.loaders())
+        for arrays, skipped in in_parallel(jobs):
+            self.skipped += skipped
+            yield arrays
+
+    def _encoded(self, part: Entries, load: Callable[[], Batch]) -> tuple[Arrays, int]:
+        batch = load()
+        arrays = {
+            role: narrowed(array, role) for role, array in batch.numbers.items() if role not in self._omitted
+        }
+        for role, ids in batch.ids.items():
+            # Only in text files may integer ids turn out to be text; elsewhere 7 and "7" would be merged.
+            is_typed, kind = len(ids) and not part.source.delimiter, kind_of(ids)
+            if is_typed and self._kinds.setdefault(role, kind) != kind:
+                raise TypeError(f"{role} ids must be all integers or all text, not some of each")
+            codes = self.encoders[role].add(ids)
+            arrays[role] = codes.take(batch.places[role]) if role in batch.places else codes
+        return arrays, batch.skipped
+
+    def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
+        """The ids of this role, and the final code for each provisional one."""
+
+        def retyped(ids: Text) -> IdArray:
+            if "text" in (self._kinds.get(role), self._parts[0].kinds.get(role)):
+                return ids
+            if not any(part.source.delimiter for part in self._parts):
+                raise ValueError(f"the {role} ids do not fit in 64 bits: give them as text")
+            return integers_if_whole(ids, role)
+
+        return self.encoders[role].finish(retyped)
+
+
+def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:
+    """`borrowed` has whole columns that need no copy."""
+    expected, size = sum(part.source.expected_rows for part in parts), 0
+    check_entries(sum(part.source.expected_rows for part in parts if not part.source.delimiter))
+    require_memory(12 * expected, "reading this (`fastmf prepare` makes a store instead)")
+    collector = Collector(parts, expected, borrowed)
+    arrays: Arrays = {}
+    for batch in collector:
+        for role, piece in batch.items():
+            arrays[role] = _appended(arrays.get(role), size, piece, expected)
+        size += len(batch["user"])
+    if size == 0 and (label := parts[0].source.label):
+        raise ValueError(f"{label} holds no entries" + (" with a value" if collector.skipped else ""))
+    for array in arrays.values():
+        array.resize(size, refcheck=False)
+    arrays |= borrowed
+    users, items = (renumbered(arrays[role], *collector.finish(role)) for role in ("user", "item"))
+    entry_arrays = arrays["user"], arrays["item"], arrays["value"], arrays.get("weight"), arrays.get("time")
+    return Interactions(users, items, *entry_arrays, duplicates, collector.columns, collector.skipped)
+
+
+def _appended(array: NDArray[Any] | None, size: int, piece: NDArray[Any], expected: int) -> NDArray[Any]:
+    """`array` with `piece` after its first `size` elements. Room that is never written costs no memory."""
+    end = size + len(piece)
+    if array is None:
+        array = np.empty(max(expected, end), piece.dtype)
+    dtype = np.result_type(array, piece)
+    if end > len(array) or dtype != array.dtype:
+        old, array = array, np.empty(2 * end if end > len(array) else len(array), dtype)
+        array[:size] = old[:size]
+    array[size:end] = piece
+    return array

@@ -1,0 +1,1 @@
+"""Matrices on disk, for data larger than memory."""

@@ -1,0 +1,202 @@
+"""Making a store, in a bounded amount of memory."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._system.checks import check_choice, check_number
+from fastmf._system.limits import usable_memory
+from fastmf._system.progress import progress
+from fastmf._system.threads import thread_count
+from fastmf.data.arrays import Arrays
+from fastmf.data.compressing import DUPLICATES, Grouped, choose_origin
+from fastmf.data.interactions import describe_pair
+from fastmf.data.matrix import MAX_ENTRIES, Rows, row_numbers
+from fastmf.data.read.collecting import Collector
+from fastmf.data.read.columns import names_counts
+from fastmf.data.read.entries import Entries
+from fastmf.data.read.reading import Column, open_sources
+from fastmf.data.read.sources import CHUNK_ROWS, Source
+from fastmf.data.store.disk_sort import Spill, in_row_ranges
+from fastmf.data.store.store import FORMAT, MANIFEST, VERSION, Store
+from fastmf.data.store.writing import replacing_store, write_ids, write_rows
+
+BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
+PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
+LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everything.
+
+
+def prepare(
+    source: Any,
+    path: str | os.PathLike[str],
+    *,
+    user: Column = None,
+    item: Column = None,
+    value: Column = None,
+    weight: Column = None,
+    time: Column = None,
+    duplicates: str | None = None,
+    implicit: bool | None = None,
+    memory: float | str | None = None,
+    verbose: bool | None = None,
+) -> Store:
+    """Turn text or Parquet files of any size into a store: a folder that models train on without loading it.
+
+    The columns and `duplicates` are as in `read`. `implicit` says whether the values are counts, whose
+    repeats add up and whose zeros are dropped; by default the value column's name decides. `memory`, in
+    bytes or as "2GB", is for the whole process. `path` must be new, empty or a store, which is replaced.
+
+    >>> import fastmf, tempfile
+    >>> ratings = {"user": [1, 1, 2], "item": [7, 9, 7], "rating": [4.0, 3.5, 5.0]}
+    >>> fastmf.prepare(ratings, tempfile.mkdtemp()).shape
+    (2, 2)
+    """
+    check_choice("duplicates", duplicates, (None, *DUPLICATES))
+    budget = usable_memory() / 2 if memory is None else _bytes(memory)
+    given = {"user": user, "item": item, "value": value, "weight": weight, "time": time}
+    sources = open_sources(source, given)
+    if not isinstance(sources[0], Source):
+        raise TypeError("a store is made from tables; a sparse matrix is already in memory")
+    collector = Collector([Entries(part, given, {}) for part in sources])
+    counts = names_counts(collector.columns.get("value")) if implicit is None else implicit
+    with replacing_store(Path(path).expanduser()) as folder, closing(Spill(folder)) as spill:
+        job = _Job(folder, budget, duplicates or ("sum" if counts else "last"), counts)
+        with progress("reading", None, " rows", verbose) as advance:
+            job.read(collector, spill, advance)
+        with progress("sorting", 2 * job.n_rows, " rows", verbose) as advance:
+            facts = job.write(collector, spill, advance)
+        facts |= {"duplicates_chosen": duplicates is not None, "columns": collector.columns}
+        manifest = {"format": FORMAT, "version": VERSION, **facts, "skipped": collector.skipped}
+        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+    return Store(path)
+
+
+def _bytes(memory: float | str) -> float:
+    if isinstance(memory, str):
+        match = re.fullmatch(r"(\d+\.?\d*) *(?:([kmgt])(i?))?b?", memory.strip().lower())
+        if not match:
+            raise ValueError(f"memory must be a size such as 500MB or 2GB, not {memory!r}")
+        memory = float(match[1]) * (1024 if match[3] else 1000) ** " kmgt".index(match[2] or " ")
+    return check_number("memory", memory, positive=True)
+
+
+class _Job:
+    def __init__(self, folder: Path, budget: float, rule: str, counts: bool) -> None:
+        self.folder, self.budget, self.rule, self.counts = folder, budget, rule, counts
+        self.n_rows = self.repeats = 0
+        self.low, self.high = math.inf, -math.inf
+        self.user_counts = np.zeros(0, np.int64)
+        self.id_bytes, self.n_threads = 0, thread_count(None)
+        self.reserve = min(PROCESS_BYTES, budget / 2)
+
+    def read(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> None:
+        """Spill the entries with provisional codes, counting each user's."""
+        for batch in (batch for batch in collector if len(batch["user"])):
+            values = batch["value"]
+            self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
+            if self.counts and self.low < 0:
+                row = int((values < 0).argmax())
+                raise ValueError(
+                    f"row {self.n_rows + row} has the value {values[row]:g}, but a count cannot be negative"
+                )
+            if (n_users := int(batch["user"].max()) + 1) > len(self.user_counts):
+                self.user_counts = np.concatenate([self.user_counts, np.zeros(n_users, np.int64)])
+            np.add.at(self.user_counts, batch["user"], 1)
+            self.id_bytes = sum(encoder.peak_bytes for encoder in collector.encoders.values())
+            self.capacity(1)
+            spill.append(batch)
+            self.n_rows += len(values)
+            advance(len(values))
+        if self.n_rows == 0:
+            raise ValueError("there are no entries to prepare")
+
+    def capacity(self, longest_row: int) -> int:
+        """How many entries may be sorted at once. A row is never cut."""
+        need = self.id_bytes + BYTES_PER_ENTRY * max(longest_row, 4096)
+        if need + self.reserve > self.budget:
+            total = need + min(PROCESS_BYTES, need)
+            raise ValueError(
+                f"the ids and the longest row need at least {math.ceil(total / 1e6):,} MB, "
+                f"but the memory limit is {self.budget / 1e6:g} MB"
+            )
+        room = int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, MAX_ENTRIES))
+        return room if room >= self.n_rows else min(room, LARGEST_RANGE)
+
+    def write(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> dict[str, Any]:
+        """Write the ids and both orientations. Returns the facts for the manifest."""
+        (users, user_codes), (items, item_codes) = map(collector.finish, ("user", "item"))
+        user_counts, item_counts = np.empty(len(users), np.int64), np.zeros(len(items), np.int64)
+        user_counts[user_codes] = self.user_counts[: len(users)]
+        origin = 0.0 if self.counts else choose_origin(self.low, self.high, self.rule)
+        whole: list[Rows] = []  # The matrix, if memory holds it.
+
+        def by_user() -> Iterator[Rows]:
+            final = (
+                b | {"user": user_codes.take(b["user"]), "item": item_codes.take(b["item"])}
+                for b in spill.drain()
+            )
+            ranges = self._grouped(final, spill.dtypes, "user", user_counts, len(items))
+            for start, grouped, entries in ranges:
+                repeats = grouped.repeats()
+                self.repeats += int(np.count_nonzero(repeats))
+                if self.repeats and self.rule == "error":
+                    at = grouped.positions[repeats.argmax()]
+                    pair = describe_pair(users, items, entries["user"][at] + start, entries["item"][at])
+                    raise ValueError(f'{pair} appear more than once, and duplicates="error"')
+                rows = grouped.merged(
+                    entries["value"], entries.get("weight"), entries.get("time"),
+                    rule=self.rule, origin=origin, drop_zeros=self.counts, n_threads=self.n_threads,
+                )  # fmt: skip
+                if len(rows) == len(users):
+                    whole.append(rows)
+                else:
+                    np.add.at(item_counts, rows.indices, 1)
+                    _spill_rows(rows, start, merged)
+                advance(len(repeats))
+                yield rows
+
+        def by_item() -> Iterator[Rows]:
+            ranges = self._grouped(merged.drain(), merged.dtypes, "item", item_counts, len(users))
+            for _, grouped, entries in ranges:
+                advance(len(grouped.indices))
+                yield grouped.merged(entries["value"], entries.get("weight"), None, n_threads=self.n_threads)
+
+        with closing(Spill(self.folder)) as merged:
+            n_entries = write_rows(self.folder, "by_user", by_user())
+            write_rows(self.folder, "by_item", [whole[0].transposed(self.n_threads)] if whole else by_item())
+        return {
+            "entries": n_entries,
+            "user_ids": write_ids(self.folder, "user", users),
+            "item_ids": write_ids(self.folder, "item", items),
+            "weighted": "weight" in collector.columns,
+            "implicit": self.counts,
+            "origin": origin,
+            "duplicates": self.rule,
+            "repeats": self.repeats,
+            "dropped_zeros": self.n_rows - self.repeats - n_entries,
+        }
+
+    def _grouped(
+        self, batches: Iterable[Arrays], dtypes: dict[str, Any], key: str, counts: NDArray[Any], width: int
+    ) -> Iterator[tuple[int, Grouped, Arrays]]:
+        """For each range of `key`: its start, its sorted entries and their columns."""
+        capacity, other = self.capacity(int(counts.max())), "item" if key == "user" else "user"
+        for start, stop, entries in in_row_ranges(batches, key, counts, dtypes, capacity, self.folder):
+            entries[key] -= start
+            grouped = Grouped.of(entries[key], entries[other], (stop - start, width), self.n_threads)
+            yield start, grouped, entries
+
+
+def _spill_rows(rows: Rows, first_user: int, spill: Spill) -> None:
+    users = row_numbers(rows.offsets) + np.int32(first_user)
+    arrays = dict(zip(("user", "item", "value", "weight"), [users, *rows.entry_arrays], strict=False))
+    for start in range(0, max(len(users), 1), CHUNK_ROWS):
+        spill.append({name: array[start : start + CHUNK_ROWS] for name, array in arrays.items()})
