@@ -1,0 +1,88 @@
+"""Each user's events in the order of time, repeats included."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fastmf._kernels import sorted_rows, sparse
+from fastmf._system.threads import thread_count
+from fastmf.data.compressing import Grouped
+from fastmf.data.matrix import Rows, offsets_of, row_numbers
+
+if TYPE_CHECKING:
+    from fastmf.data.interactions import Interactions
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """User u's events are items[offsets[u]:offsets[u + 1]], oldest first.
+
+    Equal times keep the order of their rows, and a missing time counts as the earliest.
+    """
+
+    offsets: NDArray[np.int64]
+    items: NDArray[np.int32]
+    times: NDArray[np.float64] | None = None
+
+    @classmethod
+    def of(cls, data: "Interactions", are_counts: bool = False) -> "Timeline":
+        """With `are_counts`, a row whose value is not above 0 is no event."""
+        if are_counts and data.values.min(initial=1) <= 0:
+            data = data.take(data.values > 0)
+        return cls.of_events(data.user_codes, data.item_codes, data.times, data.shape[0])
+
+    @classmethod
+    def of_events(
+        cls,
+        users: NDArray[np.int32],
+        items: NDArray[np.int32],
+        times: NDArray[np.number] | None,
+        n_users: int,
+    ) -> "Timeline":
+        moments = np.zeros(len(users), np.int32)
+        if times is not None:
+            times = times.astype(np.float64)
+            missing = np.isnan(times)
+            times[missing] = 0 if missing.all() else times[~missing].min()
+            moments[:] = np.unique(times, return_inverse=True)[1]
+        shape = n_users, int(moments.max(initial=0)) + 1
+        grouped = Grouped.of(users, moments, shape, thread_count(None))
+        order = grouped.positions
+        return cls(grouped.offsets, items[order], None if times is None else times[order])
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @property
+    def counts(self) -> NDArray[np.int64]:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def users(self) -> NDArray[np.int32]:
+        """The user of each event."""
+        return row_numbers(self.offsets)
+
+    def take(self, users: NDArray[np.int32]) -> "Timeline":
+        """A copy in which users[u] is user u. User -1 has no events."""
+        starts = self.offsets[users]
+        offsets = offsets_of(np.maximum(self.offsets[users + 1] - starts, 0))
+        items = np.empty(offsets[-1], np.int32)
+        sparse.copy_rows(self.items, starts, offsets, items)
+        if self.times is None:
+            return Timeline(offsets, items)
+        times = np.empty(offsets[-1], np.float64)
+        sparse.copy_rows(self.times.view(np.int32), 2 * starts, 2 * offsets, times.view(np.int32))
+        return Timeline(offsets, items, times)
+
+    def where(self, kept: NDArray[np.bool_]) -> "Timeline":
+        """The events for which `kept` is true."""
+        offsets = offsets_of(kept.view(np.uint8))[self.offsets]
+        return Timeline(offsets, self.items[kept], None if self.times is None else self.times[kept])
+
+    def within(self, pairs: Rows) -> "Timeline":
+        """Without the events whose pair is no entry, as when a purchase was returned."""
+        found = np.empty(len(self.items), np.uint8)
+        sorted_rows.contains(pairs.offsets, pairs.indices, self.users, self.items, found)
+        return self if found.all() else self.where(found.view(bool))
