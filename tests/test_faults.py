@@ -35,7 +35,7 @@ def test_a_negative_penalty_is_named(kind):
 def test_rank_0_and_bad_numbers_are_named(method):
     with pytest.raises(ValueError, match="rank"):
         method(0).fit(DATA)
-    for name, bad in [("rating", np.nan), ("rating", np.inf), ("weight", -1), ("weight", np.nan)]:
+    for name, bad in [("rating", np.inf), ("weight", -1), ("weight", np.nan)]:
         column = np.where(np.isin(np.arange(len(DATA["user"])), [7, 9]), bad, 1)
         with pytest.raises(ValueError, match=rf"row 7\b.*{name}"):
             method().fit(DATA | {name: column})

@@ -91,7 +91,7 @@ def test_a_value_that_was_guessed_is_guessed_again_with_its_checks(run, error):
     write("a.csv", TRAIN, "user item rating")
     write("b.csv", TEST.assign(other=1_700_000_000), "user item other")
     run(f"train a.csv -o m {FIT}")
-    assert "looks like timestamps" in error("evaluate m b.csv")
+    assert "not 'rmse'" in error("evaluate m b.csv --metric rmse")
 
 
 def test_a_store_passes_its_columns_on(run):

@@ -79,8 +79,8 @@ def test_a_dash_is_standard_input(run, model, line):
 
 
 def test_messages_name_options_as_they_are_typed(error, model):
-    Path("log.csv").write_text("a,b,c\n1,2,1700000000\n1,3,1700009000\n")
-    assert "with --time 'c' or --value 'c'" in error("train log.csv -o out")
+    Path("log.csv").write_text("1,2,7000,8\n1,3,9000,8\n")
+    assert "with --value 2 or, for none, --value ''" in error("train log.csv -o out")
     assert "--seed must be" in error("train log.csv -o out --seed -1")
     model.save("m", seen=False)
     assert "as --seen, or keep seen items with --keep-seen" in error("recommend m")

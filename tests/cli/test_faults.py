@@ -89,13 +89,12 @@ def test_without_a_penalty_a_user_with_fewer_ratings_than_the_rank_is_fitted(tra
 @pytest.mark.parametrize(
     ("row", "cause"),
     [
-        (b"3,4,nan,1", "nan"),
         (b"3,4,-inf,1", "inf"),
         (b"3,4,5,-1", "negative"),
         (b"3,4,good,1", "'good' is not a number"),
-        (b",4,5,1", "user id is empty"),
+        (b"3,,5,1", "item id is empty"),
         (b"3,4", "expected 4 fields"),
-        (b"3,caf\xe9,5,1", "UTF-8"),
+        (b"3,\x81,5,1", "UTF-8"),
     ],
 )
 def test_a_bad_row_is_named_with_its_line_and_the_cause(error, method, row, cause):
@@ -109,8 +108,8 @@ def test_a_bad_row_is_named_with_its_line_and_the_cause(error, method, row, caus
     "line", ["evaluate m", "predict m", "fold-in m -o n", "recommend m --seen", "tune", "prepare -o store"]
 )
 def test_no_command_passes_over_a_bad_row(error, model, line):
-    Path("in.csv").write_text("user,movie,rating\n1,100,3\n,101,4\n")
-    assert "in.csv, line 3: the user id is empty" in error(f"{line} in.csv")
+    Path("in.csv").write_text("user,movie,rating\n1,100,3\n2,,4\n")
+    assert "in.csv, line 3: the item id is empty" in error(f"{line} in.csv")
 
 
 @every_method

@@ -45,6 +45,5 @@ def assert_same_rows():
 @pytest.fixture
 def small_pieces(monkeypatch):
     """Makes small inputs cross the boundaries of blocks and chunks."""
-    monkeypatch.setattr("fastmf.data.read.text_files.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("fastmf.data.read.lines.BLOCK_BYTES", 4096)
     monkeypatch.setattr("fastmf.data.read.sources.CHUNK_ROWS", 1000)
-    monkeypatch.setattr("fastmf.data.read.files.CHUNK_ROWS", 1000)

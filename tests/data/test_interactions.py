@@ -87,7 +87,7 @@ def pairs_of(data):
     return set(zip(data.user_codes.tolist(), data.item_codes.tolist(), strict=True))
 
 
-@pytest.mark.parametrize("by", ["random", "user", "time"])
+@pytest.mark.parametrize("by", ["random", "user"])
 def test_a_split_keeps_each_pair_on_one_side(by, ratings):
     data = fastmf.read(ratings)
     train, test = data.split(0.25, by)

@@ -30,7 +30,7 @@ def readers(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr("fastmf._system.threads.usable_cpus", lambda: 8)
     monkeypatch.setattr("fastmf.data.read.sources.CHUNK_ROWS", 100)
-    monkeypatch.setattr("fastmf.data.read.text_files.BLOCK_BYTES", 1000)
+    monkeypatch.setattr("fastmf.data.read.lines.BLOCK_BYTES", 1000)
     monkeypatch.setattr(parallel, "thread_count", noted)
     return counts
 

@@ -145,6 +145,7 @@ def merge(
     """Make one entry of each run of equal indices, and write its float32 value over `positions`.
 
     A row's `counts[row]` entries are left at its start. `times` is empty when there are none.
+    `drop_zeros` drops negative results too.
     """
     cdef bint weighted = weights is not None, timed = times.shape[0] > 0, later
     cdef int64_t row, at, first, stop, to, own_stop, n_rows = counts.shape[0]
@@ -178,7 +179,7 @@ def merge(
                     value = weighted_total / mass if mass > 0 else total / (at - first)
                 else:
                     value, mass = values[chosen], weights[chosen] if weighted else 1
-            if value != 0 or not drop_zeros:
+            if value > 0 or not drop_zeros:
                 positions[to] = float_bits(<float>(value - origin))
                 indices[to] = indices[first]
                 if weighted:

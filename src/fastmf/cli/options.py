@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from fastmf.models.model import Model
 
 Decorator = Callable[[Any], Any]
-COLUMNS = ("user", "item", "value", "weight", "time", "duplicates")
+COLUMNS = ("user", "item", "value", "weight", "time", "duplicates", "encoding", "quotes", "wide", "missing")
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -76,6 +76,12 @@ features = together(
 id_columns = together(
     click.option("--user", metavar="COLUMN", help="The users' column, by name or by position from 0."),
     click.option("--item", metavar="COLUMN", help="The items' column."),
+    click.option(
+        "--encoding", metavar="NAME", help="Of text files. [default: UTF-8, UTF-16 or Windows-1252]"
+    ),
+    click.option("--quotes/--no-quotes", default=None, help="Whether quotes enclose fields, or are text."),
+    switch("--wide", "wide", True, "The table has a row for each user and a column for each item."),
+    click.option("--missing", type=float, metavar="X", help="The value that means none, such as 0."),
 )
 columns = together(
     id_columns,

@@ -14,7 +14,9 @@ from fastmf.cli.command import Command, say
 @click.option("-o", "--output", required=True, metavar="STORE", help="The folder to write.")
 @click.option("--memory", metavar="SIZE", help="The limit, such as 2GB. [default: half of what is usable]")
 @click.option(
-    "--implicit/--ratings", default=None, help="Whether values are counts. [default: by their name]"
+    "--implicit/--ratings",
+    default=None,
+    help="Whether values are counts. [default: by their name and spread]",
 )
 @options.columns
 def prepare(files: tuple[str, ...], output: str, **given: Any) -> None:

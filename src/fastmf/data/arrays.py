@@ -1,9 +1,8 @@
 """Passing arrays between NumPy and Arrow. Arrow's own ways import pandas, which outlasts most jobs."""
 
 from dataclasses import dataclass
-from functools import cache
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +10,9 @@ from numpy.typing import NDArray
 if TYPE_CHECKING:
     import pyarrow as pa
 
+Numbers: TypeAlias = NDArray[np.number]
 Arrays = dict[str, NDArray[Any]]
+Cells: TypeAlias = "NDArray[np.generic] | pa.Array"  # One column, as its source holds it.
 
 
 class RowError(ValueError):
@@ -71,14 +72,6 @@ class Text:
         return cls(bounds.astype(np.int64, copy=False), np.frombuffer(data or b"", np.uint8))
 
 
-@cache
-def _plain_types() -> "dict[np.dtype[Any], pa.DataType]":
-    """Those that need no conversion. Looking them up here halves the cost of a short array."""
-    import pyarrow as pa
-
-    return {np.dtype(name): pa.from_numpy_dtype(np.dtype(name)) for name in ("i4", "i8", "f4", "f8")}
-
-
 def to_arrow(array: "NDArray[Any] | Text | pa.Array") -> "pa.Array":
     """Shares memory where it can."""
     import pyarrow as pa
@@ -88,8 +81,6 @@ def to_arrow(array: "NDArray[Any] | Text | pa.Array") -> "pa.Array":
         return pa.Array.from_buffers(pa.large_string(), len(array), buffers)
     if not isinstance(array, np.ndarray):
         return array
-    if array.flags.c_contiguous and (kind := _plain_types().get(array.dtype)):
-        return pa.Array.from_buffers(kind, len(array), [None, pa.py_buffer(array)])
     if array.dtype.kind not in "biuf":
         return pa.array(array, from_pandas=True)
     native = np.ascontiguousarray(array, array.dtype.newbyteorder("="))

@@ -1,12 +1,14 @@
-"""Which entries to hold out. All rows of a repeated pair fall on the same side."""
+"""Which entries to hold out."""
 
-from typing import TYPE_CHECKING, Any
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import splitting
 from fastmf._system.threads import thread_count
+from fastmf.data.arrays import Numbers
 from fastmf.data.compressing import Grouped, pairs_ascend
 from fastmf.data.matrix import key_counts
 
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
 
 
-def separated(array: NDArray[Any], held: NDArray[np.bool_]) -> tuple[NDArray[Any], NDArray[Any]]:
+def separated(array: Numbers, held: NDArray[np.bool_]) -> tuple[Numbers, Numbers]:
     """array[~held] and array[held], in one pass."""
     n_held, bits = np.count_nonzero(held), f"i{array.itemsize}"
     rest, chosen = np.empty(len(held) - n_held + 1, array.dtype), np.empty(n_held + 1, array.dtype)
@@ -22,12 +24,63 @@ def separated(array: NDArray[Any], held: NDArray[np.bool_]) -> tuple[NDArray[Any
     return rest[:-1], chosen[:-1]
 
 
+def latest_rows(times: Numbers, fraction: float) -> NDArray[np.bool_]:
+    """Among equal times, the later rows are held."""
+    if len(times) == 0:
+        return np.empty(0, bool)
+    n_held = max(round(fraction * len(times)), 1)
+    cut = np.partition(times, -n_held)[-n_held]
+    held = times >= cut
+    surplus = np.count_nonzero(held) - n_held
+    held[np.flatnonzero(times == cut)[:surplus]] = False
+    return held
+
+
+def ticks_per_second(times: Numbers) -> int:
+    """Times since 1970 that as seconds would be past the year 5000 are in a finer unit."""
+    latest = float(np.nanmax(times, initial=0))
+    return 1000 ** sum(latest > limit for limit in (1e11, 1e14, 1e17))
+
+
+def rows_from(times: Numbers, at: object) -> NDArray[np.bool_]:
+    """`at` is a number in the times' own unit, or a date, in UTC unless it has a zone."""
+    if isinstance(at, int | float | np.number):
+        held = times >= at
+    else:
+        try:
+            moment = datetime.fromisoformat(str(at))
+        except ValueError:
+            raise ValueError(f"at must be a number or a date such as '2024-01-31', not {at!r}") from None
+        seconds = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        held = times >= seconds * ticks_per_second(times)
+    if held.all() or not held.any():
+        raise ValueError(f"at={at!r} leaves no rows {'before' if held.all() else 'after'} the cut")
+    return held
+
+
+def last_events(users: NDArray[np.int32], times: Numbers, events: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Of each user who has more than one. Among equal times, the last row."""
+    rows = np.flatnonzero(events)
+    users, times = users[rows], times[rows]
+    counts = np.bincount(users)
+    latest = np.full(len(counts), times.min(initial=0))
+    np.maximum.at(latest, users, times)
+    is_latest = times == latest[users]
+    last_rows = np.zeros(len(counts), np.intp)
+    np.maximum.at(last_rows, users[is_latest], rows[is_latest])
+    held = np.zeros(len(events), bool)
+    held[last_rows[counts > 1]] = True
+    return held
+
+
 class Pairs:
-    """The distinct (user, item) pairs of some interactions, in the order of their first rows."""
+    """The distinct (user, item) pairs, in the order of their first rows. A pair is never parted."""
 
     def __init__(self, data: "Interactions") -> None:
         self._data = data
-        self._of_entry: Any = slice(None)  # Each entry's pair, as an index; without repeats, itself.
+        self._of_entry: NDArray[np.int64] | slice = slice(
+            None
+        )  # Each entry's pair, as an index; without repeats, itself.
         self._first_entries: NDArray[np.bool_] | slice = slice(None)
         self._size = len(data)
         if pairs_ascend(data.user_codes, data.item_codes):
@@ -55,25 +108,6 @@ class Pairs:
         splitting.draw(
             users, rng.random(self._size, np.float32), counts, shares.astype(np.int64), held.view(np.uint8)
         )
-        return held[self._of_entry]
-
-    def latest(self, fraction: float) -> NDArray[np.bool_]:
-        """A pair counts from its first time, so nothing held out is older than a kept pair's first row."""
-        times = self._data.times
-        if times is None:
-            raise ValueError('by="time" needs a time column: name one with time=')
-        if times.dtype.kind == "f" and np.isnan(times).any():
-            raise ValueError(f'by="time" needs every time, but row {np.isnan(times).argmax()} has none')
-        if self._size < len(times):
-            times, entry_times = times[self._first_entries], times
-            np.minimum.at(times, self._of_entry, entry_times)
-        if self._size == 0:
-            return np.empty(0, bool)
-        n_held = max(round(fraction * self._size), 1)
-        cut = np.partition(times, -n_held)[-n_held]
-        held = times >= cut
-        if surplus := np.count_nonzero(held) - n_held:  # Among equal times, the later rows are held.
-            held[np.flatnonzero(times == cut)[:surplus]] = False
         return held[self._of_entry]
 
     def folds(self, k: int, rng: np.random.Generator) -> NDArray[np.int32]:

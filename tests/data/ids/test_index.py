@@ -87,7 +87,7 @@ def test_the_other_type_is_an_error_naming_both(known, asked):
         ids_of(known).locate(asked, "user")
 
 
-@pytest.mark.parametrize("bad", [[1, "a"], [True], [b"a"], [1.5], [2.0**53], [1, None], [2**64], np.eye(2)])
+@pytest.mark.parametrize("bad", [[1, "a"], [True], [1j], [1.5], [2.0**53], [1, None], [2**64], np.eye(2)])
 def test_what_is_no_id_is_refused(bad):
     with pytest.raises((TypeError, ValueError), match="user id"):
         id_array(bad, "user")

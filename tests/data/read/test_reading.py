@@ -62,14 +62,13 @@ def test_values_are_float32_only_if_that_is_exact(small_pieces):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"rating": [1, np.nan, 2]}, "row 1: the value nan is not finite .column 'rating'"),
-        ({"rating": [1, 2, -np.inf]}, "row 2: the value -inf"),
+        ({"rating": [1, 2, -np.inf]}, "row 2: the value -inf is not finite .column 'rating'"),
         ({"rating": [1, 2, 1e300]}, "row 2: .* too large"),
         ({"rating": [1, "good", 2]}, "row 1: 'good' is not a number"),
         ({"sample_weight": [1, 1, -1]}, "row 2: the weight -1 is negative"),
         ({"sample_weight": pd.array([1, None, 1])}, "row 1: the weight is empty"),
-        ({"user": ["a", None, "c"]}, "row 1: the user id is empty"),
-        ({"user": ["a", "b", ""]}, "row 2: the user id is empty"),
+        ({"item": ["a", None, "c"]}, "row 1: the item id is empty"),
+        ({"item": ["a", "b", ""], "rating": [None, 1, 2]}, "row 2: the item id is empty"),
         ({"item": [1, np.nan, 2]}, "row 1: the item id is empty"),
     ],
 )
@@ -93,7 +92,7 @@ def test_categories_that_no_row_has_are_no_ids(labels, entries, small_pieces, tm
 @pytest.mark.parametrize("gap", ["", None])
 def test_an_empty_category_names_its_row(gap):
     with pytest.raises(ValueError, match="row 3: the user id is empty"):
-        fastmf.read(pd.DataFrame({"user": pd.Categorical(["a", "a", "b", gap, "a"]), "item": range(5)}))
+        read_pairs(pd.DataFrame({"user": pd.Categorical(["a", "a", "b", gap, "a"]), "item": range(5)}))
 
 
 def test_too_many_rows_are_refused_before_any_is_read():
@@ -109,7 +108,9 @@ def test_ids_of_two_types_are_refused_however_far_apart(small_pieces):
 
 @pytest.mark.parametrize("borrow", [False, True])
 def test_a_null_rating_is_skipped_and_counted(borrow, entries):
-    data = as_interactions(pl.DataFrame(COLUMNS | {"rating": [4, None, 5], "time": [1, 2, 3]}), borrow=borrow)
+    frame = pl.DataFrame(COLUMNS | {"rating": [4, None, 5], "time": [1, 2, 3]})
+    with pytest.warns(UserWarning, match="1 rows without a value were skipped"):
+        data = as_interactions(frame, borrow=borrow)
     assert entries(data) == [("b", 10**12, 4, 1), ("b", 7, 5, 3)]
     assert data.shape == (1, 2)
     assert "1 rows without a value" in repr(data)
@@ -169,10 +170,10 @@ def test_read_ids_takes_one_id_per_line(write):
         read_ids(write("3\nx\n"), "integer")
 
 
-@pytest.mark.parametrize(("row", "unwanted"), [("1,2,3.5,", "pyarrow"), ("a,b,,1/31/2024\na,c,1,", "pandas")])
-def test_reading_a_file_does_not_pay_for_slow_imports(row, unwanted, write):
-    path = write(f"user,item,rating,time\n{row}{'5' if unwanted == 'pyarrow' else ''}\n")
-    code = f"import fastmf, sys; fastmf.read(sys.argv[1]); sys.exit({unwanted!r} in sys.modules)"
+@pytest.mark.parametrize("rows", ["1,2,3.5,5", "a,b,,1/31/2024\na,c,1,"])
+def test_reading_a_file_does_not_pay_for_importing_pandas(rows, write):
+    path = write(f"user,item,rating,time\n{rows}\n")
+    code = "import fastmf, sys; fastmf.read(sys.argv[1]); sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, path]).returncode == 0
 
 

@@ -16,9 +16,11 @@ from fastmf.data.read.columns import ROW_NUMBERS, USUAL_NAMES, key_of
 from fastmf.data.read.dialect import heads_table
 from fastmf.data.read.entries import ids_of
 from fastmf.data.read.files import open_file, paths_in
+from fastmf.data.read.layout import ReadOptions
+from fastmf.data.read.sources import Source
 from fastmf.data.read.spark_frames import is_spark
 from fastmf.data.read.sparse_matrices import is_sparse
-from fastmf.data.read.tables import as_table, read_table
+from fastmf.data.read.tables import as_table, whole_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -90,15 +92,13 @@ def _file_table(path: Any, role: str, known: Ids, tag_columns: Collection[str]) 
             known.kind == "text" and known.locate(first[:1], role)[0] >= 0
         )
 
-    source = open_file(paths_in(path)[0], is_header)
-    if is_sparse(source):
+    source = open_file(paths_in(path)[0], is_header, ReadOptions())
+    if not isinstance(source, Source):
         raise ValueError(f"{path} holds a matrix without ids: give (ids, matrix)")
     if not source.delimiter:
-        return read_table(path)
-    as_text = [at for at, name in enumerate(source.names) if name in tag_columns]
-    return read_table(
-        path, text_columns=[_id_position(source.names, role), *as_text], header=source.has_header
-    )
+        return whole_table(source, set())
+    as_text = {at for at, name in enumerate(source.names) if name in tag_columns}
+    return whole_table(source, as_text | {_id_position(source.names, role)})
 
 
 def _frame_table(frame: Any) -> "pa.Table":

@@ -3,8 +3,10 @@
 import re
 import sys
 from contextlib import suppress
+from decimal import Decimal
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, TypeAlias
+from uuid import UUID
 
 import numpy as np
 from numpy.typing import NDArray
@@ -92,13 +94,34 @@ def _from_objects(ids: list[Any], role: str) -> IdArray:
         import pyarrow as pa
 
         return Text.from_arrow(pa.array(ids, pa.large_string()))
+    if all(issubclass(kind, bytes | UUID | Decimal) for kind in types):
+        spelled = {one: _spelled(one) for one in set(ids)}
+        return _from_objects([spelled[one] for one in ids], role)
     for row, one in enumerate(ids):
-        if one is None or type(one).__name__ == "NAType" or (isinstance(one, float) and one != one):
+        if is_gap(one):
             raise RowError(row, f"the {role} id is empty")
     if all(issubclass(kind, Integral | float | np.floating) and kind is not bool for kind in types):
         return _from_numpy(np.array(ids), role)
     names = " and ".join(sorted(kind.__name__ for kind in types))
     raise TypeError(f"{role} ids must be all integers or all text, not {names}")
+
+
+def is_gap(cell: object) -> bool:
+    if isinstance(cell, str):
+        return not cell
+    return cell is None or type(cell).__name__ == "NAType" or (isinstance(cell, float) and cell != cell)
+
+
+def _spelled(one: bytes | UUID | Decimal) -> str | int | float:
+    """Bytes are the text that they hold, if any; else a UUID, or else hexadecimal digits."""
+    if isinstance(one, Decimal):
+        return int(one) if one == one.to_integral_value() else float(one)
+    if isinstance(one, UUID):
+        return str(one)
+    with suppress(UnicodeDecodeError):
+        if one.decode().isprintable():
+            return one.decode()
+    return str(UUID(bytes=one)) if len(one) == 16 else one.hex()
 
 
 def as_text(ids: Any) -> Text:

@@ -1,23 +1,26 @@
 """Numbers and dates from text cells. Where a spelling has two meanings, the rest of the column decides."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.data.arrays import RowError, Text, nulls, to_arrow, to_numpy
+from fastmf.data.arrays import Cells, Numbers, RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.ids.arrays import integers_if_plain
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NULL", "null", "None", "<NA>", "\\N", "nan", "NaN", "NaT")
+NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 # The start of what a spreadsheet would run. "-ab_1", "+4412" and "@ann" can call nothing.
 FORMULA = r"(?s)'*(?:=|[-+@\t\r].*[^\w.@ -])"
 
-Reading = Callable[["pa.Array"], NDArray[Any]]
+Reading = Callable[["pa.Array"], Numbers]
 
 
 class AmbiguousError(RowError):
@@ -63,7 +66,7 @@ def _numbers_with(point: str, thousands: str) -> Reading:
         rf"(?i)^([-+−]?(({whole}([{point}]\d*)?|[{point}]\d+)(e[-+]?\d+)?|nan|inf|infinity)|true|false)$"
     )
 
-    def read(cells: "pa.Array") -> NDArray[Any]:
+    def read(cells: "pa.Array") -> Numbers:
         if not (valid := matching(cells, pattern)).all():
             raise RowError(row := int(valid.argmin()), f"{cells[row].as_py()!r} is not a number")
         rules = (gap + r"|^\+", ""), (",", "."), ("−", "-"), ("(?i)true", "1"), ("(?i)false", "0")
@@ -76,7 +79,7 @@ def _dates_with(day_and_month: str) -> Reading:
     days = (f"{day_and_month} %y", f"{day_and_month} %Y", "%Y %m %d", "%d %b %y", "%d %b %Y", "%b %d %Y")
     clocks = ("", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p")
 
-    def read(cells: "pa.Array") -> NDArray[Any]:
+    def read(cells: "pa.Array") -> Numbers:
         import pyarrow.compute as pc
 
         spaced = _replaced(cells, (r"(\d)T(\d)", r"\1 \2"), ("[-./, ]+", " "))
@@ -100,7 +103,7 @@ _NUMBERS = _numbers_with(".", ","), _numbers_with(",", ".")
 _DATES = _dates_with("%d %m"), _dates_with("%m %d")
 
 
-def seconds_of(times: "pa.Array") -> NDArray[Any]:
+def seconds_of(times: "pa.Array") -> Numbers:
     """Arrow timestamps or dates as seconds since 1970."""
     unit = getattr(times.type, "unit", "day" if times.type.bit_width == 32 else "ms")
     ticks = to_numpy(times).astype(np.int64, copy=False)
@@ -119,18 +122,19 @@ class Spelling:
         self._semicolons, self._whole_column = semicolons, whole_column
         self._numbers, self._dates = list(_NUMBERS), list(_DATES)
 
-    def numbers(self, cells: "pa.Array") -> NDArray[Any]:
+    def numbers(self, cells: "pa.Array") -> Numbers:
         """Of cells none of which is missing."""
         if not (self._semicolons and matching(cells, r"\.").any()):
             with suppress(ValueError):
                 return to_numpy(cells.cast("float64"))
         return self._settled(cells, self._numbers, "write numbers with no thousands separator, as 1234.50")
 
-    def times(self, cells: "pa.Array") -> NDArray[Any]:
+    def times(self, cells: "pa.Array") -> Numbers:
         import pyarrow as pa
 
-        with suppress(ValueError):
-            return to_numpy(cells.cast("int64"))
+        integers = integers_if_plain(Text.from_arrow(cells))
+        if not isinstance(integers, Text):
+            return integers
         if matching(cells[:1], r"^-?\d+([.,]\d+)?([eE]\+?\d+)?$").all():
             with suppress(RowError):
                 return self.numbers(cells)
@@ -141,7 +145,7 @@ class Spelling:
             return seconds_of(zoned.cast(pa.timestamp("ns", "UTC")))
         return self._settled(cells, self._dates, "write dates as 2024-01-31")
 
-    def _settled(self, cells: "pa.Array", readings: list[Reading], advice: str) -> NDArray[Any]:
+    def _settled(self, cells: "pa.Array", readings: list[Reading], advice: str) -> Numbers:
         """Strikes from `readings` those that the column contradicts."""
         results = _fitting(cells, readings)
         first, *others = results.values()
@@ -156,7 +160,7 @@ class Spelling:
         return first
 
 
-def _fitting(cells: "pa.Array", readings: list[Reading]) -> dict[Reading, NDArray[Any]]:
+def _fitting(cells: "pa.Array", readings: list[Reading]) -> dict[Reading, Numbers]:
     results, errors = {}, []
     encoded = cells.dictionary_encode()  # Ratings and dates repeat.
     codes = to_numpy(encoded.indices)
@@ -170,3 +174,39 @@ def _fitting(cells: "pa.Array", readings: list[Reading]) -> dict[Reading, NDArra
     if errors:
         readings[:] = results
     return results
+
+
+def numbers_of(cells: Cells, spelling: Spelling, role: str) -> Numbers:
+    """With NaN for a missing cell. Times that are dates become seconds."""
+    if isinstance(cells, np.ndarray) and cells.dtype.kind in "biuf":
+        return cast(Numbers, cells)
+    import pyarrow as pa
+
+    try:
+        cells = plain(to_arrow(cells))
+    except (pa.ArrowException, OverflowError):  # Objects of mixed types.
+        cells = to_arrow(Text.from_strings(map(str, cells)))
+    # A mark for a gap is empty or has a letter, and most columns have neither.
+    may_have_marks = is_text(cells) and _has_empty_cell_or_letter(Text.from_arrow(cells))
+    missing = is_missing(cells) if may_have_marks else nulls(cells)
+    if missing.any():
+        rows, numbers = np.flatnonzero(~missing), np.full(len(cells), np.nan)
+        try:
+            numbers[rows] = numbers_of(cells.take(to_arrow(rows)), spelling, role)
+        except RowError as error:
+            raise type(error)(rows[error.row], error.cause) from None
+        return numbers
+    kind = cells.type
+    if is_text(cells):
+        return spelling.times(cells) if role == "time" else spelling.numbers(cells)
+    if role == "time" and (pa.types.is_timestamp(kind) or pa.types.is_date(kind)):
+        return seconds_of(cells)
+    if pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        return to_numpy(cells.cast("float64"))
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_boolean(kind):
+        return to_numpy(cells)
+    raise TypeError(f"the {role}s must be numbers, not {kind}")
+
+
+def _has_empty_cell_or_letter(text: Text) -> bool:
+    return bool(text.data.max(initial=0) > ord("9") or text.empty().any())

@@ -1,14 +1,14 @@
 """Gathering the entries of several sources, with their ids encoded."""
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
-from fastmf.data.arrays import Arrays, Text
+from fastmf.data.arrays import Arrays, Numbers, Text
 from fastmf.data.ids.arrays import IdArray, integers_if_whole, kind_of
 from fastmf.data.ids.encoding import Encoder, renumbered
 from fastmf.data.ids.index import Ids
@@ -16,7 +16,8 @@ from fastmf.data.interactions import Interactions
 from fastmf.data.matrix import check_entries
 from fastmf.data.parallel import in_parallel
 from fastmf.data.read.columns import names_counts
-from fastmf.data.read.entries import Batch, Entries, narrowed
+from fastmf.data.read.entries import ID_ROLES, Batch, Entries, narrowed
+from fastmf.data.read.wide import WideTable
 
 
 class Collector:
@@ -28,24 +29,37 @@ class Collector:
     def __init__(self, parts: list[Entries], small_ids: int = 0, omitted: Collection[str] = ()) -> None:
         self._parts, self._omitted = parts, omitted
         self._kinds: dict[str, str] = {}
-        self.columns = parts[0].columns
-        self.encoders = {role: Encoder(small_ids) for role in ("user", "item")}
-        self.skipped = 0
-        for part in parts[1:]:
-            meanings = [(set(p.columns), names_counts(p.columns.get("value"))) for p in (parts[0], part)]
-            if meanings[0] != meanings[1]:
+        self._skipped: Counter[str] = Counter()
+        self.columns, self.layout = parts[0].columns, parts[0].layout
+        self.is_implicit = parts[0].is_implicit
+        self.encoders = {role: Encoder(small_ids) for role in ID_ROLES}
+        meanings = [(set(part.columns), names_counts(part.columns.get("value"))) for part in parts]
+        for part, meaning in zip(parts, meanings, strict=True):
+            if meaning != meanings[0]:
+                first = parts[0].source.label
                 raise ValueError(
-                    f"{parts[0].source.label} has the columns {self.columns}, "
-                    f"but {part.source.label} has {part.columns}"
+                    f"{first} has the columns {self.columns}, but {part.source.label} has {part.columns}"
                 )
+
+    @property
+    def skipped(self) -> int:
+        return self._skipped.total()
+
+    def notes(self) -> list[str]:
+        """For the summary, once all is read."""
+        what = {"user": "a user", "item": "an item", "value": "a value"}
+        skipped = [
+            f"{count:,} rows without {what[role]} were skipped" for role, count in self._skipped.items()
+        ]
+        return skipped + list(dict.fromkeys(note for part in self._parts for note in part.notes()))
 
     def __iter__(self) -> Iterator[Arrays]:
         jobs = (partial(self._encoded, part, load) for part in self._parts for load in part.loaders())
         for arrays, skipped in in_parallel(jobs):
-            self.skipped += skipped
+            self._skipped += skipped
             yield arrays
 
-    def _encoded(self, part: Entries, load: Callable[[], Batch]) -> tuple[Arrays, int]:
+    def _encoded(self, part: Entries, load: Callable[[], Batch]) -> tuple[Arrays, Counter[str]]:
         batch = load()
         arrays = {
             role: narrowed(array, role) for role, array in batch.numbers.items() if role not in self._omitted
@@ -57,6 +71,8 @@ class Collector:
                 raise TypeError(f"{role} ids must be all integers or all text, not some of each")
             codes = self.encoders[role].add(ids)
             arrays[role] = codes.take(batch.places[role]) if role in batch.places else codes
+        if isinstance(part.source, WideTable):
+            del batch.skipped["value"]  # Its gaps are no rows.
         return arrays, batch.skipped
 
     def finish(self, role: str) -> tuple[Ids, NDArray[np.int32]]:
@@ -72,28 +88,43 @@ class Collector:
         return self.encoders[role].finish(retyped)
 
 
-def collect(parts: list[Entries], duplicates: str | None, borrowed: Arrays) -> Interactions:
-    """`borrowed` has whole columns that need no copy."""
+def collect(parts: list[Entries], borrowed: Arrays) -> Interactions:
+    """`borrowed` has whole columns that need no copy, unless rows are skipped."""
     expected, size = sum(part.source.expected_rows for part in parts), 0
     check_entries(sum(part.source.expected_rows for part in parts if not part.source.delimiter))
     require_memory(12 * expected, "reading this (`fastmf prepare` makes a store instead)")
     collector = Collector(parts, expected, borrowed)
     arrays: Arrays = {}
     for batch in collector:
+        if borrowed and collector.skipped:
+            return collect(parts, {})
         for role, piece in batch.items():
             arrays[role] = _appended(arrays.get(role), size, piece, expected)
         size += len(batch["user"])
-    if size == 0 and (label := parts[0].source.label):
-        raise ValueError(f"{label} holds no entries" + (" with a value" if collector.skipped else ""))
+    if size == 0 and parts[0].source.label:
+        raise ValueError("; ".join([f"{parts[0].source.label} holds no entries", *collector.notes()]))
     for array in arrays.values():
         array.resize(size, refcheck=False)
     arrays |= borrowed
-    users, items = (renumbered(arrays[role], *collector.finish(role)) for role in ("user", "item"))
-    entry_arrays = arrays["user"], arrays["item"], arrays["value"], arrays.get("weight"), arrays.get("time")
-    return Interactions(users, items, *entry_arrays, duplicates, collector.columns, collector.skipped)
+    user_codes, item_codes = (arrays[role].view(np.int32) for role in ID_ROLES)
+    return Interactions(
+        renumbered(user_codes, *collector.finish("user")),
+        renumbered(item_codes, *collector.finish("item")),
+        user_codes,
+        item_codes,
+        arrays["value"],
+        arrays["weight"].view(np.float32) if "weight" in arrays else None,
+        arrays.get("time"),
+        duplicates=parts[0].options.duplicates,
+        columns=collector.columns,
+        skipped=collector.skipped,
+        is_implicit=collector.is_implicit,
+        layout=collector.layout,
+        notes=tuple(collector.notes()),
+    )
 
 
-def _appended(array: NDArray[Any] | None, size: int, piece: NDArray[Any], expected: int) -> NDArray[Any]:
+def _appended(array: Numbers | None, size: int, piece: Numbers, expected: int) -> Numbers:
     """`array` with `piece` after its first `size` elements. Room that is never written costs no memory."""
     end = size + len(piece)
     if array is None:

@@ -1,20 +1,13 @@
 """A text file's cells as typed columns."""
 
-from collections.abc import Callable
-from contextlib import suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.ids.arrays import integers_if_plain
-from fastmf.data.parallel import in_parallel
 from fastmf.data.read.cells import AmbiguousError, Spelling, is_missing, matching
-from fastmf.data.read.dialect import is_number
-from fastmf.data.read.sources import Chunk
-from fastmf.data.read.text_files import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -23,34 +16,11 @@ if TYPE_CHECKING:
 _NUMBER_LIKE = r"^[-+(]?[$€£]? ?-?(\d+|\d{1,3}([., ]\d{3})+)([.,]\d+)?(e[-+]?\d+)? ?[%€)-]?$"
 
 
-def number_columns(file: TextFile) -> list["pa.Array"] | None:
-    """Far quicker than `typed_columns`, for a file of nothing but bare numbers; None for any other."""
-    if file.delimiter == ";" or len(file.sample) != len(file.names) or not all(map(is_number, file.sample)):
-        return None
-    types = "".join("f" if "." in cell else "i" for cell in file.sample)
-
-    def numbers(cells: Any, kind: str) -> NDArray[Any]:
-        if isinstance(cells, np.ndarray):
-            return cells
-        if kind == "f":
-            return to_numpy(cells.cast("float64"))
-        integers = integers_if_plain(Text.from_arrow(cells))
-        if isinstance(integers, Text) or integers.dtype != np.int64:
-            raise ValueError
-        return integers
-
-    def piece(load: Callable[[], Chunk]) -> list[NDArray[Any]]:
-        return list(map(numbers, load().columns, types))
-
-    with suppress(ValueError):
-        pieces = list(in_parallel(partial(piece, load) for load in file.loaders(range(len(types)), types)))
-        return [to_arrow(np.concatenate(column)) for column in zip(*pieces, strict=True)]
-    return None
-
-
-def typed_columns(columns: list[Any], names: list[str], as_text: set[int], semicolons: bool) -> list[Any]:
+def typed_columns(
+    columns: list["pa.Array"], names: list[str], as_text: set[int], semicolons: bool
+) -> list["pa.Array"]:
     spelling = Spelling(semicolons)
-    typed: dict[int, Any] = {}
+    typed: dict[int, pa.Array] = {}
     for last_try in (False, True):  # What 1,234 means may be settled by a later column.
         for at in sorted(set(range(len(columns))) - typed.keys()):
             cells = plain(columns[at])
@@ -97,7 +67,7 @@ def _with_nulls(array: "pa.Array", missing: NDArray[np.bool_]) -> "pa.Array":
     return pc.if_else(to_arrow(missing), pa.nulls(len(array), array.type), array) if missing.any() else array
 
 
-def _refuse_totals(columns: list[Any]) -> None:
+def _refuse_totals(columns: list["pa.Array"]) -> None:
     last = len(columns[0]) - 1
     labels = {str(column[last]).lower().rstrip("s:") for column in columns if last > 1 and is_text(column)}
     if labels & {"total", "grand total", "sum"}:

@@ -4,16 +4,15 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from fastmf.data.read.cells import MISSING
-from fastmf.data.read.columns import is_usual_name
+from fastmf.data.read.cells import MISSING, NUMBER
+from fastmf.data.read.columns import ROW_NUMBERS, is_usual_name, key_of
 
 DELIMITERS = ("::", "\t", ";", ",", "|", " ")
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since parsers take a single character.
-_NUMBER = re.compile(r"[-+−]?[.,]?\d[\d.,]*([eE][-+]?\d+)?")
 
 Row = list[str]
 # Given the first row and those after it, says whether the first holds the names.
@@ -21,37 +20,33 @@ HeaderTest = Callable[[Row, list[Row]], bool]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     delimiter: str
     names: list[str]
     has_header: bool
     lines_before: int  # Titles and the header.
-    sample: Row  # One of the rows.
 
 
-def single_delimited(text: bytes, delimiter: str) -> tuple[bytes, str]:
-    """The same lines with one character between fields, and that character."""
+def single_delimited(text: bytes, delimiter: str, quoted: bool) -> bytes:
+    """The same lines with one character between fields."""
     if delimiter == "::":
-        return text.replace(b"::", UNIT_SEPARATOR.encode()), UNIT_SEPARATOR
+        return text.replace(b"::", UNIT_SEPARATOR.encode())
     uneven = (b"  ", b"\t", b" \n", b" \r", b"\n ")
     if delimiter == " " and (text.startswith(b" ") or any(gap in text for gap in uneven)):
-        if b'"' not in text:
-            return b"\n".join(b" ".join(line.split()) for line in text.splitlines()) + b"\n", " "
-        fields = re.compile(rb'(?:"[^"]*"|\S)+').findall
-        return b"\n".join(b" ".join(fields(line)) for line in text.splitlines()) + b"\n", " "
-    if delimiter in ",;" and delimiter.encode() + b' "' in text[:1000]:
-        return re.sub(rb'("[^"]*")|(?<=%b) +' % delimiter.encode(), rb"\1", text), delimiter
-    return text, delimiter
+        fields = re.compile(rb'(?:"[^"]*"|\S)+').findall if quoted and b'"' in text else bytes.split
+        return b"".join(b" ".join(fields(line)) + b"\n" for line in text.splitlines())
+    if quoted and delimiter in ",;" and delimiter.encode() + b' "' in text[:1000]:
+        return re.sub(rb'("[^"]*")|(?<=%b) +' % delimiter.encode(), rb"\1", text)
+    return text
 
 
-def records(text: bytes, separator: str, strict: bool = False) -> Iterator[tuple[int, int, Row]]:
+def records(
+    text: bytes, separator: str, quoted: bool, strict: bool = False
+) -> Iterator[tuple[int, int, Row]]:
     """For each row of single-delimited text: the lines before it, the lines up to its end, and its fields."""
-    reader = csv.reader(
-        io.StringIO(text.decode(errors="replace"), newline=""),
-        delimiter=separator,
-        quoting=csv.QUOTE_NONE if separator == UNIT_SEPARATOR else csv.QUOTE_MINIMAL,
-        strict=strict,
-    )
+    lines = io.StringIO(text.decode(errors="replace"), newline="")
+    quotechar = '"' if quoted else None
+    reader = csv.reader(lines, delimiter=separator, quotechar=quotechar, strict=strict)
     before = 0
     for row in reader:
         yield before, reader.line_num, row
@@ -59,7 +54,7 @@ def records(text: bytes, separator: str, strict: bool = False) -> Iterator[tuple
 
 
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return NUMBER.fullmatch(cell) is not None
 
 
 def _tops_numbers(first: Row, rest: list[Row]) -> bool:
@@ -87,6 +82,13 @@ def heads_table(first: Row, rest: list[Row]) -> bool:
     return counting and (start == 0 or 1800 < start < 2200)
 
 
+def heads_wide_table(first: Row, rest: list[Row]) -> bool:
+    """The items' ids may be numbers too, but unlike a row of ratings they all differ."""
+    names_users = is_usual_name(first[0]) or ROW_NUMBERS.fullmatch(key_of(first[0])) is not None
+    are_ids = len(set(first)) == len(first) > 11 and all(cell.isalnum() for cell in first[1:])
+    return names_users or are_ids or heads_table(first, rest)
+
+
 def _is_plain_header(row: Row, width: int) -> bool:
     return len(row) == width and sum(map(is_usual_name, row)) >= 2 and not any(map(is_number, row))
 
@@ -99,34 +101,36 @@ def _usual_width(rows: list[Row]) -> tuple[int, int]:
 
 
 def _merit(delimiter: str, rows: list[Row]) -> tuple[bool, bool, bool, float, int]:
+    """Greater for a likelier delimiter."""
     width, count = _usual_width(rows)
-    share = count / len(rows) if width > 1 else 0
-    if delimiter == " " and len(rows[0]) == 1 and not any(is_number(cell) for row in rows for cell in row):
-        share = 0  # A list of names.
-    named = any(_is_plain_header(row, width) for row in rows[:30])
+    share = count / len(rows)
+    is_named = share > 0.3 and any(_is_plain_header(row, width) for row in rows[:30])
     # Spaces also occur within fields, so they count only when nothing else will do; "::" never does.
-    return (
-        named and share > 0.3,
-        share > 0.5 and delimiter == "::",
-        share > 0.5 and delimiter != " ",
-        share,
-        width,
-    )
+    return is_named, share > 0.5 and delimiter == "::", share > 0.5 and delimiter != " ", share, width
 
 
-def _filled_records(head: bytes, delimiter: str) -> list[tuple[int, int, Row]]:
-    lines = islice(records(*single_delimited(head, delimiter)), 200)
-    stripped = ((before, end, list(map(str.strip, row))) for before, end, row in lines)
+def _may_divide(delimiter: str, rows: list[Row]) -> bool:
+    if delimiter == " " and len(rows[0]) == 1 and not any(is_number(cell) for row in rows for cell in row):
+        return False  # A list of names.
+    return _usual_width(rows)[0] > 1 and sum(len(row) > 1 for row in rows) > 0.3 * len(rows)
+
+
+def _filled_records(head: bytes, delimiter: str, quoted: bool) -> list[tuple[int, int, Row]]:
+    separator = UNIT_SEPARATOR if delimiter == "::" else delimiter
+    lines = records(single_delimited(head, delimiter, quoted), separator, quoted and delimiter != "::")
+    stripped = ((before, end, list(map(str.strip, row))) for before, end, row in islice(lines, 200))
     return [line for line in stripped if any(line[2])]
 
 
-def find_layout(head: bytes, is_header: HeaderTest, delimiters: tuple[str, ...] = DELIMITERS) -> Layout:
+def find_dialect(head: bytes, is_header: HeaderTest, delimiters: Sequence[str], quoted: bool) -> Dialect:
     """From the first whole lines of a file. One that no delimiter suits has one column."""
-    parsed = {one: _filled_records(head, one) for one in delimiters if one == "," or one.encode() in head}
+    present = [delimiter for delimiter in delimiters if delimiter == "," or delimiter.encode() in head]
+    parsed = {delimiter: _filled_records(head, delimiter, quoted) for delimiter in present}
     if not all(parsed.values()):
         raise ValueError("the file is empty")
-    merits = {one: _merit(one, [row for _, _, row in lines]) for one, lines in parsed.items()}
-    delimiter = max((one for one in merits if merits[one][3] > 0.3), key=merits.__getitem__, default=",")
+    tables = {delimiter: [row for _, _, row in lines] for delimiter, lines in parsed.items()}
+    dividing = [delimiter for delimiter in present if _may_divide(delimiter, tables[delimiter])]
+    delimiter = max(dividing, key=lambda one: _merit(one, tables[one]), default=",")
     befores, ends, rows = map(list, zip(*parsed[delimiter], strict=True))
     width = _usual_width(rows)[0]
     numbered = [row[0] for row in rows[1:4]] == ["1", "2", "3"]
@@ -134,7 +138,7 @@ def find_layout(head: bytes, is_header: HeaderTest, delimiters: tuple[str, ...] 
         rows[0] = ["", *rows[0]]  # R leaves its row numbers without a heading.
     top, has_header = _find_top(rows, width, heads_entries if delimiter == "::" else is_header)
     names = rows[top] if has_header else [f"column{at}" for at in range(width)]
-    return Layout(delimiter, names, has_header, ends[top] if has_header else befores[top], rows[-1])
+    return Dialect(delimiter, names, has_header, ends[top] if has_header else befores[top])
 
 
 def _find_top(rows: list[Row], width: int, is_header: HeaderTest) -> tuple[int, bool]:
@@ -153,7 +157,7 @@ def _find_top(rows: list[Row], width: int, is_header: HeaderTest) -> tuple[int, 
         return top, True
     if all(row[0].startswith(("#", "%")) or _is_sentence(row) for row in rows[:top]):
         return top, False
-    return 0, is_header(rows[0], rows[1:])
+    return 0, len(rows[0]) == width and is_header(rows[0], rows[1:])
 
 
 def _is_sentence(row: Row) -> bool:

@@ -1,38 +1,47 @@
 """The ways in: files, frames, arrays and sparse matrices."""
 
 import os
+import warnings
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from fastmf._system.checks import check_choice
-from fastmf.data.arrays import to_arrow, to_numpy
-from fastmf.data.compressing import DUPLICATES
+from fastmf.data.arrays import Arrays, Numbers, contiguous, to_arrow, to_numpy
 from fastmf.data.ids.arrays import joined
+from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Interactions
 from fastmf.data.parallel import in_parallel
 from fastmf.data.read.collecting import collect
-from fastmf.data.read.columns import is_usual_name
-from fastmf.data.read.dialect import Row, heads_entries, is_number
+from fastmf.data.read.columns import Column, is_usual_name
+from fastmf.data.read.dialect import Row
 from fastmf.data.read.entries import Entries, ids_of
 from fastmf.data.read.files import open_file, paths_in
+from fastmf.data.read.layout import ColumnLayout, ReadOptions
+from fastmf.data.read.opening import open_entries
 from fastmf.data.read.sources import Columns, Source
 from fastmf.data.read.spark_frames import SparkEntries, is_spark
-from fastmf.data.read.sparse_matrices import can_borrow, from_sparse, is_sparse
+from fastmf.data.read.sparse_matrices import can_borrow, from_sparse, is_sparse, refuse_transposed
 from fastmf.data.store.store import Store, is_store
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Column = str | int | bool | None
-_NUMERIC = ("int", "float", "double", "timestamp")
-_ONLY_IDS = {"value": False, "weight": False, "time": False}
+_ONLY_IDS = ReadOptions(value=False, weight=False, time=False)
+
+
+class Like(Protocol):
+    """A fitted model, or interactions."""
+
+    @property
+    def user_index(self) -> Ids: ...
+    @property
+    def item_index(self) -> Ids: ...
 
 
 def read(
-    source: Any,
+    source: object,
     *,
     user: Column = None,
     item: Column = None,
@@ -40,65 +49,103 @@ def read(
     weight: Column = None,
     time: Column = None,
     duplicates: str | None = None,
-    like: Any = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    wide: bool | None = None,
+    missing: float | None = None,
+    like: Like | None = None,
 ) -> Any:
     """Read ratings, clicks or plays as `Interactions`. The folder of a store gives a `Store`.
     A Spark DataFrame gives `SparkEntries`, whose rows stay on the cluster.
 
-    `source` is a path or a list of paths (delimited text, Parquet, Matrix Market, .npz), a pandas, Polars or
-    Arrow frame, a dict of columns, a SciPy sparse matrix, or an (n, 2) or (n, 3) array of user, item, value.
+    `source` is a path or a list of paths (delimited text, JSON Lines, a workbook, Parquet, Delta Lake, Matrix
+    Market, .npz), a pandas, Polars or Arrow frame, a dict of columns, a SciPy sparse matrix, or an (n, 2) or
+    (n, 3) array of user, item, value.
 
-    A column is given by name or by position from 0. One not given is found by its usual names, else by
-    position; False or "" says that there is none. `duplicates` is "last", "first", "sum", "mean", "max" or
-    "error"; by default rating models keep the latest and `ImplicitALS` adds up. `like` is a fitted model or
-    other interactions, whose id types are then used.
+    A column is given by name or by position from 0; False or "" says that there is none. The others are found
+    by their names, types and values. `duplicates` is "last", "first", "sum", "mean", "max" or "error"; by
+    default ratings keep the latest and counts add up. `quotes=False` takes quotes as text. `wide=True` reads
+    a users × items table. `missing` is a value that means none, such as 0. `like` is a fitted model or other
+    interactions, whose columns, options and id types are then used.
 
     >>> import fastmf
     >>> fastmf.read({"userId": [1, 1, 2], "movieId": [7, 9, 7], "rating": [4.0, 3.5, 5.0]})
     <Interactions: 3 entries, 2 users, 2 items (user='userId', item='movieId', value='rating')>
     """
-    given = {"user": user, "item": item, "value": value, "weight": weight, "time": time}
-    return _read(source, given, duplicates, _kinds(like), borrow=False)
+    options = ReadOptions(user, item, value, weight, time, duplicates, encoding, quotes, wide, missing)
+    return _read(source, options, like, _kinds(like), borrow=False)
 
 
-def as_interactions(data: Any, y: Any = None, like: Any = None, *, borrow: bool = False) -> Interactions:
-    """The arguments of `fit`, in memory. `like` gives its id types to files only; others have their own.
+def as_interactions(
+    data: object, y: object = None, like: Like | None = None, *, borrow: bool = False
+) -> Interactions:
+    """The arguments of `fit`, in memory. `like` gives its columns; its id types go to files only.
 
-    With `borrow` the result may look into the caller's numbers, in their own type and unit, and so save
-    4 to 8 bytes per entry. It is for results that are dropped after `to_matrix`.
+    With `borrow` the result may look into the caller's numbers, in their own type, and so save 4 to 8 bytes
+    per entry. It is for results that are dropped before the caller could change them.
     """
     if y is None:
-        kinds = _kinds(like) if is_store(data) or paths_in(data) else {}
-        result = _read(data, {}, None, kinds, borrow)
-        return result.load() if isinstance(result, Store | SparkEntries) else result
-    if isinstance(data, Interactions | Store | str | os.PathLike) or is_sparse(data) or is_spark(data):
+        result = _read(data, ReadOptions(), like, _kinds(like) if paths_in(data) else {}, borrow)
+        if isinstance(result, Store | SparkEntries):
+            return result.load()
+        return result if isinstance(data, Interactions) else _warning_of_skipped(result)
+    if isinstance(data, Interactions | Store) or paths_in(data) or is_sparse(data) or is_spark(data):
         raise ValueError(
             f"y goes with an array or a frame of pairs; a {type(data).__name__} has its own values"
         )
-    (source,) = open_sources(data, {})
-    pairs = Entries(source, _ONLY_IDS, {}).positions
-    source.append("y", y)
-    entries = Entries(source, {**pairs, "value": len(source.names) - 1}, {})
-    return collect([entries], None, _borrowed(entries) if borrow else {})
+    (pairs,) = open_entries(data, _ONLY_IDS, _layout(like), {})
+    assert isinstance(pairs.source, Columns)
+    options = pairs.layout.options.with_columns({"value": None, "weight": None, "time": None})
+    layout = replace(pairs.layout, options=options)
+    pairs.source.append("y", y)
+    entries = Entries(pairs.source, _ONLY_IDS.with_columns({**pairs.positions, "value": layout.width}))
+    result = collect([entries], _borrowed(entries) if borrow else {})
+    return _warning_of_skipped(replace(result, layout=layout))
 
 
-def read_pairs(
-    source: Any, *, user: Column = None, item: Column = None, like: Any = None
-) -> tuple["pa.Array", "pa.Array"]:
-    """The user and the item of every row, in order. `like` gives its id types to files."""
-    given = {"user": user, "item": item}
-    if is_spark(source):
-        unchosen = {} if isinstance(source, SparkEntries) else _ONLY_IDS
-        source = SparkEntries.of(source, given | unchosen).only("user", "item")
-    if isinstance(source, Interactions | Store | SparkEntries) or is_store(source):
-        opened = [source]
-    elif not is_sparse((opened := open_sources(source, given))[0]):
-        kinds = _kinds(like) if opened[0].label else {}
-        parts = [Entries(part, given | _ONLY_IDS, kinds) for part in opened]
-        batches = list(in_parallel(load for part in parts for load in part.loaders()))
-        return joined([b.each("user") for b in batches]), joined([b.each("item") for b in batches])
-    data = as_interactions(opened[0])
-    return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes)
+def _warning_of_skipped(data: Interactions) -> Interactions:
+    """Whoever passes a table straight to a model never sees its summary."""
+    if data.skipped:
+        warnings.warn("; ".join(note for note in data.notes if note.endswith("skipped")), stacklevel=2)
+    return data
+
+
+def read_timed_pairs(
+    source: object, options: ReadOptions | None = None, like: Like | None = None
+) -> tuple["pa.Array", "pa.Array", Numbers | None]:
+    """The user, the item and, if there is one, the time of every row, in order."""
+    options = options or ReadOptions()
+    if not (isinstance(source, Interactions | Store | SparkEntries) or is_store(source) or options.wide):
+        only_pairs = replace(options, value=False, weight=False)
+        if is_spark(source):
+            source = SparkEntries.of(source, only_pairs, _layout(like))
+        else:
+            source = open_entries(source, only_pairs, _layout(like), _kinds(like) if paths_in(source) else {})
+            if isinstance(source, list):
+                return _pairs_of(source)
+        options = ReadOptions()
+    read_whole = _read(source, options, like, _kinds(like) if paths_in(source) else {}, borrow=True)
+    if isinstance(read_whole, SparkEntries):
+        read_whole = read_whole.only("user", "item", "time")
+    data = as_interactions(read_whole)
+    return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes), data.times
+
+
+def _pairs_of(parts: list[Entries]) -> tuple["pa.Array", "pa.Array", Numbers | None]:
+    batches = list(in_parallel(load for part in parts for load in part.loaders(skipping=False)))
+    users = joined([batch.each("user") for batch in batches])
+    items = joined([batch.each("item") for batch in batches])
+    if not all("time" in part.columns for part in parts):
+        return users, items, None
+    return users, items, np.concatenate([batch.numbers["time"] for batch in batches])
+
+
+def read_pairs(source: object, *, like: Like | None = None, **options: Any) -> tuple["pa.Array", "pa.Array"]:
+    """The user and the item of every row, in order. `options` are those of `read`."""
+    is_chosen = isinstance(source, Interactions | Store | SparkEntries) or is_store(source)
+    untimed = options if is_chosen or options.get("wide") else options | {"time": False}
+    users, items, _ = read_timed_pairs(source, ReadOptions(**untimed), like)
+    return users, items
 
 
 def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array":
@@ -109,7 +156,7 @@ def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array
 
     if Path(path).is_file() and Path(path).stat().st_size == 0:
         return to_arrow(np.empty(0, np.int64))
-    source = open_file(Path(path), is_header, (",",))
+    source = open_file(Path(path), is_header, ReadOptions(), [","])
     if not isinstance(source, Source) or len(source.names) != 1:
         raise ValueError(f"{path} must have one column, of ids")
     pieces = []
@@ -119,61 +166,32 @@ def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array
     return joined(pieces)
 
 
-def open_sources(source: Any, given: dict[str, Any]) -> list[Any]:
-    """Tables, or one sparse matrix."""
-    if is_sparse(source):
-        return [source]
-    if not (paths := paths_in(source)):
-        table = Columns(source)
-        if (
-            isinstance(source, np.ndarray)
-            and not table.has_header
-            and len(table.names) > 4
-            and given.get("user") is None
-        ):
-            raise ValueError(
-                f"an array must have the columns user, item and value, not shape {source.shape}; "
-                "give a users × items matrix as a SciPy sparse matrix"
-            )
-        return [table]
-    names = {
-        name.lower() for name in given.values() if isinstance(name, str) and name and not is_number(name)
-    }
-
-    def is_header(first: Row, rest: list[Row]) -> bool:
-        return bool(names & {cell.lower() for cell in first}) or heads_entries(first, rest)
-
-    opened = [open_file(path, is_header) for path in paths]
-    if len(opened) > 1 and any(map(is_sparse, opened)):
-        raise ValueError("a sparse matrix cannot be read together with other files")
-    return opened
-
-
 def _read(
-    source: Any, given: dict[str, Any], duplicates: str | None, kinds: dict[str, str], borrow: bool
-) -> Any:
-    if duplicates is not None:
-        check_choice("duplicates", duplicates, DUPLICATES)
+    source: object, options: ReadOptions, like: Like | None, kinds: dict[str, str], borrow: bool
+) -> Interactions | Store | SparkEntries:
     if is_spark(source):
-        return SparkEntries.of(source, given, duplicates)
+        return SparkEntries.of(source, options, _layout(like))
     if is_store(source):
         source = Store(source)
-    opened: list[Any] = [source] if isinstance(source, Interactions | Store) else open_sources(source, given)
-    if isinstance(first := opened[0], Source):
-        parts = [Entries(part, given, kinds) for part in opened]
-        return collect(parts, duplicates, _borrowed(parts[0]) if borrow and not first.label else {})
-    named = [role for role, column in given.items() if column is not None]
-    if named:
-        raise ValueError(f"{named[0]}= names a column, but a {type(first).__name__} has none to choose from")
-    if isinstance(first, Store):
-        first.check_rule(duplicates)
-        return first
-    if isinstance(first, Interactions):
-        return first if duplicates is None else replace(first, duplicates=duplicates)
-    return from_sparse(first, duplicates, borrow)
+    if not isinstance(source, Interactions | Store):
+        source = open_entries(source, options, _layout(like), kinds)
+    if isinstance(source, list):
+        return collect(source, _borrowed(source[0]) if borrow else {})
+    for name in options.given().keys() - {"duplicates"}:
+        raise ValueError(
+            f"{name}= is for reading a table, but a {type(source).__name__} has no columns to choose from"
+        )
+    if isinstance(source, Store):
+        source.check_rule(options.duplicates)
+        return source
+    if isinstance(source, Interactions):
+        return source if options.duplicates is None else replace(source, duplicates=options.duplicates)
+    if like is not None:
+        refuse_transposed(source, like.user_index, like.item_index)
+    return from_sparse(source, options.duplicates, borrow)
 
 
-def _kinds(like: Any) -> dict[str, str]:
+def _kinds(like: Like | None) -> dict[str, str]:
     if like is None:
         return {}
     if not hasattr(like, "user_index"):
@@ -181,18 +199,21 @@ def _kinds(like: Any) -> dict[str, str]:
     return {"user": like.user_index.kind, "item": like.item_index.kind}
 
 
-def _borrowed(entries: Entries) -> dict[str, Any]:
-    """The number columns that can stay where they are. A null would drop a row, so then none can."""
-    assert isinstance(entries.source, Columns)
-    columns = {}
+def _layout(like: Like | None) -> ColumnLayout:
+    return getattr(like, "layout", None) or ColumnLayout()
+
+
+def _borrowed(entries: Entries) -> Arrays:
+    """The columns of numbers that can stay where they are."""
+    columns: Arrays = {}
+    if not isinstance(entries.source, Columns):
+        return columns
     for role in entries.positions.keys() - {"user", "item"}:
         column = entries.source.column(entries.positions[role])
-        if getattr(column, "num_chunks", 0) == 1:
-            column = column.chunk(0)
-        if isinstance(column, np.ndarray):
-            columns[role] = column.view(np.int64) if column.dtype.kind == "M" else column
-        elif hasattr(column, "buffers") and str(column.type).startswith(_NUMERIC) and not column.null_count:
-            columns[role] = to_numpy(column)
-    if "value" in entries.positions and ("value" not in columns or columns["value"].dtype.kind not in "biuf"):
-        return {}
-    return {role: column for role, column in columns.items() if can_borrow(column, role)}
+        if not isinstance(column, np.ndarray):
+            is_whole = getattr(column, "num_chunks", 1) == 1 and not column.null_count
+            if is_whole and str(column.type) in ("int32", "int64", "float", "double"):
+                column = to_numpy(contiguous(column))
+        if can_borrow(column, role):
+            columns[role] = column
+    return columns

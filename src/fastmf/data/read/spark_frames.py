@@ -1,30 +1,33 @@
 """A Spark DataFrame as entries, which its executors read with the checks that any table gets."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from fastmf.data.interactions import Interactions
 from fastmf.data.read.collecting import collect
-from fastmf.data.read.columns import ROLES
+from fastmf.data.read.columns import ROLES, names_counts
 from fastmf.data.read.entries import Entries
-from fastmf.data.read.sources import Chunk, Columns, Source
+from fastmf.data.read.layout import ColumnLayout, ReadOptions
+from fastmf.data.read.opening import choose_columns
+from fastmf.data.read.sources import SAMPLE_ROWS, Chunk, Columns, Loaders, Source
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark.sql import DataFrame
 
 PIECE_ROWS = 1 << 21
 
 
-def is_spark(source: Any) -> bool:
+def is_spark(source: object) -> bool:
     kind = type(source)
     return kind is SparkEntries or (
         kind.__module__.startswith("pyspark.sql") and kind.__name__ == "DataFrame"
     )
 
 
-def _selected(frame: Any, positions: Iterable[int]) -> Any:
+def _selected(frame: "DataFrame", positions: Iterable[int]) -> "DataFrame":
     """These columns, under names that Spark cannot take for expressions."""
     return frame.toDF(*(f"c{at}" for at in range(len(frame.columns)))).select(*(f"c{at}" for at in positions))
 
@@ -32,13 +35,13 @@ def _selected(frame: Any, positions: Iterable[int]) -> Any:
 class _Head(Source):
     """The first rows, fetched only if a column's meaning has to be judged from its cells."""
 
-    def __init__(self, frame: Any) -> None:
+    def __init__(self, frame: "DataFrame") -> None:
         self.frame, self.names = frame, list(frame.columns)
 
-    def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
+    def loaders(self, positions: Sequence[int]) -> Loaders:
         import pyarrow as pa
 
-        rows = _selected(self.frame, positions).take(1000)
+        rows = _selected(self.frame, positions).take(SAMPLE_ROWS)
         columns = [pa.array([row[at] for row in rows]) for at in range(len(positions))]
         yield partial(Chunk, columns, partial(self._where, 0))
 
@@ -56,8 +59,8 @@ def interactions_of(batches: list["pa.RecordBatch"], columns: dict[str, str]) ->
     import pyarrow as pa
 
     table = _Unordered(pa.Table.from_batches(batches).rename_columns(list(columns.values())))
-    given = dict.fromkeys(ROLES, False) | {role: at for at, role in enumerate(columns)}
-    return collect([Entries(table, given, {})], None, {})
+    options = ReadOptions(value=False, weight=False, time=False)
+    return collect([Entries(table, options.with_columns({role: at for at, role in enumerate(columns)}))], {})
 
 
 def in_pieces(batches: Iterable["pa.RecordBatch"]) -> Iterator[list["pa.RecordBatch"]]:
@@ -76,22 +79,34 @@ def in_pieces(batches: Iterable["pa.RecordBatch"]) -> Iterator[list["pa.RecordBa
 class SparkEntries:
     """What `fastmf.read` makes of a Spark DataFrame: the choice of columns. The rows stay where they are."""
 
-    frame: Any  # has the chosen columns, in the order of `columns`
+    frame: "DataFrame"  # has the chosen columns, in the order of `columns`
     columns: dict[str, str]
     duplicates: str | None
+    layout: ColumnLayout | None = None
 
     @classmethod
     def of(
-        cls, source: Any, given: dict[str, Any] | None = None, duplicates: str | None = None
+        cls, source: "DataFrame", options: ReadOptions | None = None, like: ColumnLayout | None = None
     ) -> "SparkEntries":
+        options = options or ReadOptions()
         if isinstance(source, cls):
-            if any(column is not None for column in (given or {}).values()):
+            if options.given().keys() - {"duplicates"}:
                 raise ValueError("the columns have been chosen already: name them when reading the DataFrame")
-            return cls(source.frame, source.columns, duplicates or source.duplicates)
+            return replace(source, duplicates=options.duplicates or source.duplicates)
         if ".connect." in type(source).__module__ or source.isStreaming:
             raise TypeError("fastmf needs a batch DataFrame of a classic Spark session, not of Spark Connect")
-        chosen = Entries(_Head(source), given or {}, {})
-        return cls(_selected(source, chosen.positions.values()), chosen.columns, duplicates)
+        for name in options.given().keys() - {*ROLES, "duplicates", "missing"}:
+            raise ValueError(f"{name}= does not apply to a Spark DataFrame")
+        chosen = choose_columns(_Head(source), options, like or ColumnLayout(), {})
+        frame = _selected(source, chosen.positions.values())
+        if chosen.options.missing is not None and "value" in chosen.columns:
+            frame = frame.filter(frame[2] != chosen.options.missing)
+        return cls(frame, chosen.columns, chosen.options.duplicates, chosen.layout)
+
+    @property
+    def is_implicit(self) -> bool:
+        """By the name of the value column alone."""
+        return names_counts(self.columns.get("value"))
 
     def __repr__(self) -> str:
         return f"<SparkEntries: {', '.join(f'{role}={name!r}' for role, name in self.columns.items())}>"
@@ -106,4 +121,4 @@ class SparkEntries:
 
         table = self.frame.toArrow()
         batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
-        return replace(interactions_of(batches, self.columns), duplicates=self.duplicates)
+        return replace(interactions_of(batches, self.columns), duplicates=self.duplicates, layout=self.layout)

@@ -1,25 +1,29 @@
 """SciPy's sparse matrices as interactions. SciPy itself does not check the indices that it holds."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf.data.arrays import RowError
-from fastmf.data.compressing import pairs_ascend
 from fastmf.data.ids.index import MAX_IDS, Ids
 from fastmf.data.interactions import Interactions
-from fastmf.data.matrix import Rows, row_numbers
+from fastmf.data.matrix import row_numbers
 from fastmf.data.read.entries import checked, narrowed
+from fastmf.data.read.samples import Sample
+from fastmf.data.read.sources import SAMPLE_ROWS
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 
-def is_sparse(source: Any) -> bool:
+def is_sparse(source: object) -> bool:
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(source)
 
 
-def from_sparse(matrix: Any, duplicates: str | None, borrow: bool) -> Interactions:
+def from_sparse(matrix: "sparray", duplicates: str | None, borrow: bool) -> Interactions:
     if matrix.ndim != 2 or max(matrix.shape) > MAX_IDS:
         raise ValueError(f"a matrix must have two sides of at most {MAX_IDS:,}, not shape {matrix.shape}")
     if matrix.dtype.kind not in "biuf":
@@ -48,13 +52,28 @@ def from_sparse(matrix: Any, duplicates: str | None, borrow: bool) -> Interactio
     names = {"user": "row", "item": "column"} | ({} if values.dtype == bool else {"value": "value"})
     values = values if borrow and can_borrow(values, "value") else narrowed(values, "value")
     ids = Ids.range(matrix.shape[0]), Ids.range(matrix.shape[1])
-    by_item = None
-    if borrow and matrix.format == "csc" and pairs_ascend(items, users):
-        by_item = Rows(offsets, users, values.astype(np.float32, copy=False), None, matrix.shape[0])
-    return Interactions(*ids, users, items, values, duplicates=duplicates, columns=names, _by_item=by_item)
+    first_values = Sample(list(map(str, values[:: len(values) // SAMPLE_ROWS + 1].tolist())))
+    is_implicit = "value" not in names or first_values.holds_counts(top_of_scale=10)
+    return Interactions(
+        *ids, users, items, values, duplicates=duplicates, columns=names, is_implicit=is_implicit
+    )
 
 
-def can_borrow(array: Any, role: str) -> bool:
+def refuse_transposed(matrix: "sparray", users: Ids, items: Ids) -> None:
+    """Raises if a side has just the other's known length, and the matrix would fit better turned over."""
+    if matrix.ndim != 2 or "text" in (users.kind, items.kind) or not (len(users) and len(items)):
+        return
+    known = int(users.to_numpy()[-1]) + 1, int(items.to_numpy()[-1]) + 1
+    straight = [abs(side - length) for side, length in zip(matrix.shape, known, strict=True)]
+    turned = [abs(side - length) for side, length in zip(matrix.shape[::-1], known, strict=True)]
+    if 0 in turned and 0 not in straight and sum(turned) < sum(straight):
+        raise ValueError(
+            f"the matrix has shape {matrix.shape}, but the model's users × items are {known}: "
+            "it looks transposed, and its rows must be the users"
+        )
+
+
+def can_borrow(array: object, role: str) -> bool:
     """Whether the kernels can read this array where it lies."""
     types = {"value": ("f4", "f8", "i8"), "time": ("i4", "i8", "f8"), "weight": ("f4",)}[role]
     return (
@@ -65,14 +84,14 @@ def can_borrow(array: Any, role: str) -> bool:
     )
 
 
-def _offsets(indptr: NDArray[Any], n_rows: int, n_stored: int) -> NDArray[np.int64]:
+def _offsets(indptr: NDArray[np.integer], n_rows: int, n_stored: int) -> NDArray[np.int64]:
     shaped = indptr.shape == (n_rows + 1,) and indptr.dtype.kind in "iu"
     if not shaped or indptr[0] != 0 or indptr[-1] > n_stored or (indptr[1:] < indptr[:-1]).any():
         raise ValueError(f"the matrix's indptr is broken: it must be {n_rows + 1} offsets rising from 0")
     return np.ascontiguousarray(indptr, np.int64)
 
 
-def _codes(indices: NDArray[Any], size: int, axis: str, shared: bool) -> NDArray[np.int32]:
+def _codes(indices: NDArray[np.integer], size: int, axis: str, shared: bool) -> NDArray[np.int32]:
     if indices.dtype.kind not in "iu":
         raise TypeError(f"the matrix's {axis} indices must be integers, not {indices.dtype}")
     if len(indices) and not 0 <= indices.min() <= indices.max() < size:

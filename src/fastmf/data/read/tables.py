@@ -2,12 +2,12 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +16,12 @@ from fastmf.data.arrays import Text, is_text, plain, to_arrow
 from fastmf.data.matrix import offsets_of
 from fastmf.data.parallel import in_parallel
 from fastmf.data.read.cells import FORMULA
-from fastmf.data.read.column_types import number_columns, typed_columns
+from fastmf.data.read.column_types import typed_columns
 from fastmf.data.read.columns import position_of
 from fastmf.data.read.dialect import heads_table
-from fastmf.data.read.files import open_file, paths_in
+from fastmf.data.read.files import open_file
+from fastmf.data.read.layout import ReadOptions
 from fastmf.data.read.sources import CHUNK_ROWS, Chunk, Columns, Source
-from fastmf.data.read.text_files import TextFile
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,24 +36,16 @@ def read_table(
     column that is mostly numbers, any other cell is an error naming its line.
     Without a header, which `header` can settle, the names are column0, column1 and so on.
     """
+    is_header = heads_table if header is None else lambda first, rest: header
+    source = open_file(Path(path).expanduser(), is_header, ReadOptions())
+    if not isinstance(source, Source):
+        raise ValueError(f"{path} holds a sparse matrix, not a table")
+    return whole_table(source, {position_of(name, source.names, "text") for name in text_columns})
+
+
+def whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     import pyarrow as pa
 
-    tables = []
-    for file in paths_in(os.fspath(path)):
-        source = open_file(file, heads_table if header is None else lambda first, rest: header)
-        if not isinstance(source, Source):
-            raise ValueError(f"{path} holds a sparse matrix, not a table")
-        tables.append(
-            _whole_table(source, {position_of(name, source.names, "text") for name in text_columns})
-        )
-    return pa.concat_tables(tables)
-
-
-def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
-    import pyarrow as pa
-
-    if isinstance(source, TextFile) and not as_text and (numbers := number_columns(source)):
-        return pa.Table.from_arrays(numbers, source.names)
     chunks = list(in_parallel(source.loaders(range(len(source.names)))))
     columns = [
         pa.chunked_array(list(map(plain, pieces)))
@@ -77,7 +69,7 @@ def _whole_table(source: Source, as_text: set[int]) -> "pa.Table":
     return pa.Table.from_arrays(columns, source.names).select(kept)
 
 
-def as_table(frame: Any) -> "pa.Table":
+def as_table(frame: object) -> "pa.Table":
     """A pandas, Polars or Arrow frame, or a dict of columns. An unnamed pandas index is left out."""
     import pyarrow as pa
 
@@ -133,23 +125,23 @@ def write_table(
 
 
 def _write_text(
-    names: list[str], tables: Iterable[Any], file: IO[bytes], delimiter: str, packed: bool
+    names: list[str], tables: Iterable["pa.Table"], file: IO[bytes], delimiter: str, packed: bool
 ) -> None:
     import gzip
 
-    def lines(columns: list[Any]) -> Any:
+    def lines(columns: list["pa.Array"]) -> bytes | memoryview:
         text = _lines(columns, delimiter)
         return gzip.compress(text, compresslevel=1, mtime=0) if packed else text  # Members may be chained.
 
     file.write(lines([to_arrow(Text.from_strings([name])) for name in names]))
     step = CHUNK_ROWS // 2
     pieces = (table.slice(start, step) for table in tables for start in range(0, len(table), step))
-    jobs: Iterable[Callable[[], Any]] = (partial(lines, piece.columns) for piece in pieces)
+    jobs = (partial(lines, piece.columns) for piece in pieces)
     for text in in_parallel(jobs):
         file.write(text)
 
 
-def _lines(columns: list[Any], delimiter: str) -> memoryview:
+def _lines(columns: list["pa.Array"], delimiter: str) -> memoryview:
     """Arrow's own writer quotes all text or none; this quotes the cells that need it."""
     import pyarrow.compute as pc
 

@@ -1,186 +1,208 @@
-"""Delimited text in UTF-8, cut into blocks of whole lines that threads parse."""
+"""Delimited text and JSON Lines. Arrow parses them; Python's readers see the head and explain faults."""
 
-import codecs
 import csv
+import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
-from typing import IO, Any
+from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._kernels import plain_rows
-from fastmf.data.arrays import Text, plain, to_arrow
+from fastmf.data.arrays import Text, contiguous, to_arrow
 from fastmf.data.read.cells import tidied
-from fastmf.data.read.dialect import (
-    DELIMITERS,
-    UNIT_SEPARATOR,
-    HeaderTest,
-    find_layout,
-    records,
-    single_delimited,
-)
-from fastmf.data.read.sources import Chunk, Source
+from fastmf.data.read.dialect import UNIT_SEPARATOR, HeaderTest, Row, find_dialect, records, single_delimited
+from fastmf.data.read.lines import SAY_ENCODING, Lines
+from fastmf.data.read.sources import SAMPLE_ROWS, Chunk, Loaders, Source
 
-BLOCK_BYTES = 1 << 21
-HEAD_BYTES = 1 << 16
-LONGEST_LINE = 1 << 26
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+NO_QUOTES = "if quotes are part of the text, turn quoting off with quotes=False"
 
 
-class TextFile(Source):
+class _LinesFile(Source):
+    def __init__(self, lines: Lines) -> None:
+        self._lines, self.label, self.expected_rows = lines, lines.label, lines.expected_rows
+
+    @property
+    def notes(self) -> Sequence[str]:
+        return self._lines.notes
+
+    def _fault(self, line: int, cause: str) -> ValueError:
+        return ValueError(f"{self.label}, line {line}: {cause}")
+
+
+class TextFile(_LinesFile):
     def __init__(
-        self,
-        label: str,
-        opener: Callable[[], IO[bytes]],
-        size: int,
-        is_header: HeaderTest,
-        delimiters: tuple[str, ...] = DELIMITERS,
+        self, lines: Lines, is_header: HeaderTest, quotes: bool | None, delimiters: Sequence[str]
     ) -> None:
-        self.label, self._open = label, opener
-        head = next(self._blocks(HEAD_BYTES), b"")
-        if b"\0" in head:
-            raise ValueError(f"{label}, line 1: this is not UTF-8 text; save it as UTF-8 CSV or as Parquet")
+        super().__init__(lines)
         try:
-            self._layout = layout = find_layout(head, is_header, delimiters)
+            dialect = find_dialect(lines.head, is_header, delimiters, quotes is not False)
         except (ValueError, csv.Error) as error:
-            raise ValueError(f"{label}: {error}") from None
-        self.names, self.has_header, self.delimiter = layout.names, layout.has_header, layout.delimiter
-        self.sample = layout.sample
-        self.expected_rows = int(1.1 * size * head.count(b"\n") / len(head))
+            raise ValueError(f"{self.label}: {error}") from None
+        self.names, self.has_header, self.delimiter = dialect.names, dialect.has_header, dialect.delimiter
+        self._lines_before = dialect.lines_before
+        self._quoted, self._trusts_quotes = quotes is not False and self.delimiter != "::", quotes is True
+        self._separator = UNIT_SEPARATOR if self.delimiter == "::" else self.delimiter
+        body = b"".join(lines.head.splitlines(keepends=True)[self._lines_before :])
+        rows = self._rows(single_delimited(body, self.delimiter, self._quoted), self._lines_before + 1)
+        self._first_rows = [fields for _, fields in islice(rows, SAMPLE_ROWS)]
 
-    def _blocks(self, size: int) -> Iterator[bytes]:
-        """Each ends in a line feed, outside quotes."""
-        with self._open() as file:
-            rest = file.read(3).removeprefix(codecs.BOM_UTF8)
-            while more := file.read(size):
-                block = rest + more
-                if b"\n" not in block[:HEAD_BYTES] and b"\r" in block[:-1]:
-                    block = block[:-1].replace(b"\r\n", b"\n").replace(b"\r", b"\n") + block[-1:]
-                end = _last_row_end(block) if len(more) == size else 0
-                if end:
-                    yield block[:end]
-                rest = block[end:]
-                if len(rest) > LONGEST_LINE:
-                    raise ValueError(f"{self.label} has a line of more than {LONGEST_LINE >> 20} MB")
-            if rest:
-                yield rest if rest.endswith(b"\n") else rest + b"\n"
+    def sample(self, position: int) -> list[str]:
+        return [row[position].strip() for row in self._first_rows]
 
-    def loaders(self, positions: Sequence[int], types: str = "") -> Iterator[Callable[[], Chunk]]:
-        line = 1
-        for block in self._blocks(BLOCK_BYTES):
-            start = 0
-            while line <= self._layout.lines_before and start < len(block):
-                start, line = _next_line(block, start), line + 1
-            block = block[start:]
-            n_lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
-            yield partial(self._load, block, line, n_lines, positions, types)
-            line += n_lines
+    def loaders(self, positions: Sequence[int]) -> Loaders:
+        for block, line, n_lines in self._lines.numbered_blocks(self._lines_before, self._quoted):
+            yield partial(self._load, block, line, n_lines, positions)
 
-    def _load(self, block: bytes, line: int, n_lines: int, positions: Sequence[int], types: str) -> Chunk:
-        if types and (columns := self._plain_columns(block, n_lines, positions, types)):
-            return Chunk(columns, lambda row: f"{self.label}, line {line + row}")
-        block, separator = single_delimited(block, self.delimiter)
+    def _load(self, block: bytes, line: int, n_lines: int, positions: Sequence[int]) -> Chunk:
+        block = single_delimited(block, self.delimiter, self._quoted)
+        quoted = self._quoted and b'"' in block
         try:
-            cells = self._cells(block, separator, positions)
+            cells = self._parsed(block, positions, quoted)
         except ValueError as error:
             # A line of nothing but padding is blank, however many fields it has.
-            emptied = re.sub(rb"(?m)^[ \t%b]+(?=\r?$)" % separator.encode(), b"", block)
+            emptied = re.sub(rb"(?m)^[ \t%b]+(?=\r?$)" % self._separator.encode(), b"", block)
             if emptied != block:
-                return self._load(emptied, line, n_lines, positions, "")
-            self._check_rows(block, separator, line)
+                return self._load(emptied, line, n_lines, positions)
+            list(self._rows(block, line))
             self._check_encoding(block, line)
             raise ValueError(f"{self.label}, after line {line}: {error}") from None
-        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
-        if (len(cells[0]) < n_lines and b'"' in block) or last_line.count(b'"') % 2:
-            self._check_rows(block, separator, line)  # An open quote may have swallowed rows or a line end.
-        filled = _filled_rows(cells)
-        if not filled.all():  # Spreadsheets write a blank row as ",,". One that holds anything at all stays.
+        if quoted:
+            self._check_quotes(block, line, n_lines, positions, cells)
+        if not _filled_rows(cells).all():  # Spreadsheets write a blank row as ",,".
             valid = block.decode(errors="replace").encode()
-            filled = _filled_rows(self._cells(valid, separator, range(len(self.names))))
+            filled = _filled_rows(self._parsed(valid, range(len(self.names)), quoted))
             cells = [column.filter(to_arrow(filled)) for column in cells]
 
         def where(row: int) -> str:
-            starts = [
-                before for before, _, fields in records(block, separator) if len(fields) == len(self.names)
-            ]
-            return f"{self.label}, line {line + starts[np.flatnonzero(filled)[row]]}"
+            first_line, _ = next(islice(self._rows(block, line), row, None))
+            return f"{self.label}, line {first_line}"
 
         return Chunk(cells, where)
 
-    def _plain_columns(self, block: bytes, n_lines: int, positions: Sequence[int], types: str) -> list[Any]:
-        """Empty unless the rows are plain. A column that has not the type asked for is given as text."""
-        found, targets = bytearray(b"-" * len(self.names)), np.zeros(len(self.names), np.int64)
-        for target, at in enumerate(positions):
-            found[at], targets[at] = ord(types[target]), target
-        block += bytes(8)
-        out = np.empty((len(types), n_lines + 1), np.int64)
-        out[:, 0] = 0
-        data = np.empty((len(types), len(block)), np.uint8)
-        delimiter, doubled = ord(self.delimiter[0]), self.delimiter == "::"
-        while (misfit := plain_rows.parse(block, delimiter, doubled, found, targets, out, data)) >= 0:
-            if found[misfit] in b"t-":
-                return []
-            found[misfit] = ord("t")
-        return [
-            to_arrow(Text(row, text[: row[-1]])) if found[at] == ord("t") else row[1:].view(f"{kind}8")
-            for at, kind, row, text in zip(positions, types, out, data, strict=True)
-        ]
-
-    def _cells(self, block: bytes, separator: str, positions: Sequence[int]) -> list[Any]:
+    def _parsed(self, block: bytes, positions: Sequence[int], quoted: bool) -> list["pa.Array"]:
         import pyarrow as pa
         from pyarrow import csv as arrow_csv
 
         names = [str(at) for at in range(len(self.names))]
         wanted = [names[at] for at in positions]
-        quote = separator != UNIT_SEPARATOR and b'"' in block and '"'
-        as_text = dict.fromkeys(wanted, pa.large_string())
         table = arrow_csv.read_csv(
             pa.BufferReader(block or b"\n"),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
-            arrow_csv.ParseOptions(delimiter=separator, quote_char=quote, newlines_in_values=bool(quote)),
-            arrow_csv.ConvertOptions(column_types=as_text, include_columns=wanted),
+            arrow_csv.ParseOptions(
+                delimiter=self._separator, quote_char=quoted and '"', newlines_in_values=quoted
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, pa.large_string()), include_columns=wanted
+            ),
         )
-        return [tidied(plain(column)) for column in table.columns]
+        return [tidied(contiguous(column)) for column in table.columns]
 
-    def _check_rows(self, block: bytes, separator: str, line: int) -> None:
+    def _rows(self, block: bytes, line: int, strays: bool = False) -> Iterator[tuple[int, Row]]:
+        """Each row that is not blank, with its line. With `strays`, every line is known to be a whole row."""
         lines, start = block.splitlines(keepends=True), 0
         try:
-            for _, end, fields in records(block, separator):
+            for _, end, fields in records(block, self._separator, self._quoted, strict=strays):
+                written = b"".join(lines[start:end])
                 if end - start > 1 or "\n" in "".join(fields[-1:]):
-                    list(records(b"".join(lines[start:end]), separator, strict=True))
-                if len(fields) != len(self.names) and "".join(fields).strip():
-                    cause = f"expected {len(self.names)} fields, found {len(fields)}"
-                    raise ValueError(f"{self.label}, line {line + start}: {cause}")
+                    list(records(written, self._separator, quoted=True, strict=True))
+                    if strays:
+                        raise csv.Error
+                if "".join(fields).strip(" \t\xa0\ufeff"):
+                    if len(fields) != len(self.names):
+                        cause = f"expected {len(self.names)} fields, found {len(fields)}"
+                        hint = f"; {NO_QUOTES}" if self._quoted and b'"' in written else ""
+                        raise self._fault(line + start, f"{cause}: the rows differ in length{hint}")
+                    yield line + start, fields
                 start = end
         except csv.Error:
-            raise ValueError(f"{self.label}, line {line + start}: a quote is not closed") from None
+            raise self._fault(
+                line + start, f"a quote is not closed where its field ends; {NO_QUOTES}"
+            ) from None
+
+    def _check_quotes(
+        self, block: bytes, line: int, n_lines: int, positions: Sequence[int], cells: list["pa.Array"]
+    ) -> None:
+        """To Arrow any quote that starts a field opens it, which may lose quotes or whole rows."""
+        is_short, strays = len(cells[0]) < n_lines, False
+        if not self._trusts_quotes and block.count(b'"') < 2 * n_lines:  # Else they are the writer's habit.
+            with suppress(ValueError):
+                strays = self._parsed(block, positions, quoted=False) != cells
+        last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
+        if strays or is_short or last_line.count(b'"') % 2:
+            list(self._rows(block, line, strays))
 
     def _check_encoding(self, block: bytes, line: int) -> None:
         try:
             block.decode()
         except UnicodeDecodeError as error:
             line += block.count(b"\n", 0, error.start)
-            raise ValueError(
-                f"{self.label}, line {line}: the encoding is not UTF-8; save it as UTF-8"
-            ) from None
+            raise self._fault(line, f"the encoding is not UTF-8; {SAY_ENCODING}") from None
 
 
-def _filled_rows(columns: list[Any]) -> NDArray[np.bool_]:
+def _filled_rows(columns: list["pa.Array"]) -> NDArray[np.bool_]:
     return ~np.logical_and.reduce([Text.from_arrow(column).empty() for column in columns])
 
 
-def _next_line(block: bytes, start: int) -> int:
-    end = block.index(b"\n", start)
-    lone_return = block.find(b"\r", start, max(end - 1, start))
-    return (end if lone_return < 0 else lone_return) + 1
+class JsonLines(_LinesFile):
+    """The columns are the fields that the first objects have, but for nested ones."""
 
+    def __init__(self, lines: Lines) -> None:
+        super().__init__(lines)
+        self._first_cells: dict[str, list[object]] = {}
+        for _, fields in islice(self._objects(lines.head, 1), SAMPLE_ROWS):
+            for name, cell in fields.items():
+                if not isinstance(cell, dict | list):
+                    self._first_cells.setdefault(name, []).append(cell)
+        self.names = list(self._first_cells)
 
-def _last_row_end(block: bytes) -> int:
-    end = block.rfind(b"\n") + 1
-    if b'"' in block and block.count(b'"', 0, end) % 2:
-        data = np.frombuffer(block, np.uint8)
-        outside = np.flatnonzero((data == ord("\n")) & ~np.logical_xor.accumulate(data == ord('"')))
-        if len(outside) and outside[-1] > len(block) // 2:  # Else the odd quote is a stray, as in 12" vinyl.
-            return int(outside[-1]) + 1
-    return end
+    def sample(self, position: int) -> list[str]:
+        return list(map(str, self._first_cells[self.names[position]]))
+
+    def _objects(self, block: bytes, first_line: int) -> Iterator[tuple[int, dict[str, object]]]:
+        for line, text in enumerate(block.splitlines(), first_line):
+            try:
+                if text.strip():
+                    yield line, {**json.loads(text)}
+            except (ValueError, TypeError, RecursionError):
+                raise self._fault(
+                    line, "this is not JSON Lines, which has one JSON object to a line"
+                ) from None
+
+    def _type_of(self, name: str) -> str:
+        """A rating of 4 may be followed by one of 4.5, so only ids too long for a float are integers."""
+        cells = [cell for cell in self._first_cells[name] if cell is not None]
+        if not cells or isinstance(cells[0], str):
+            return "large_string"
+        if isinstance(cells[0], bool):
+            return "bool"
+        return "int64" if any(isinstance(cell, int) and abs(cell) > 1e14 for cell in cells) else "float64"
+
+    def loaders(self, positions: Sequence[int]) -> Loaders:
+        import pyarrow as pa
+        from pyarrow import json as arrow_json
+
+        schema = pa.schema([(self.names[at], self._type_of(self.names[at])) for at in positions])
+        options = arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore")
+
+        def load(block: bytes, line: int) -> Chunk:
+            def line_of(row: int) -> int:
+                return next(islice(self._objects(block, line), row, None), (line,))[0]
+
+            reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1)
+            try:
+                table = arrow_json.read_json(pa.BufferReader(block), reading, options)
+            except pa.ArrowException as error:
+                cause, _, row = str(error).partition(" in row ")
+                raise self._fault(line_of(int(row or 0)), cause) from None
+            return Chunk(
+                list(map(contiguous, table.columns)), lambda row: f"{self.label}, line {line_of(row)}"
+            )
+
+        return (partial(load, block, line) for block, line, _ in self._lines.numbered_blocks(0, quoted=False))

@@ -12,19 +12,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf._system.checks import check_choice, check_number
+from fastmf._system.checks import check_number
 from fastmf._system.limits import usable_memory
 from fastmf._system.progress import progress
 from fastmf._system.threads import thread_count
 from fastmf.data.arrays import Arrays
-from fastmf.data.compressing import DUPLICATES, Grouped, choose_origin
-from fastmf.data.interactions import describe_pair
+from fastmf.data.compressing import Grouped, choose_origin
+from fastmf.data.interactions import describe_pair, describe_returns
 from fastmf.data.matrix import MAX_ENTRIES, Rows, row_numbers
 from fastmf.data.read.collecting import Collector
-from fastmf.data.read.columns import names_counts
-from fastmf.data.read.entries import Entries
-from fastmf.data.read.reading import Column, open_sources
-from fastmf.data.read.sources import CHUNK_ROWS, Source
+from fastmf.data.read.columns import Column, allows_returns
+from fastmf.data.read.layout import ColumnLayout, ReadOptions
+from fastmf.data.read.opening import open_entries
+from fastmf.data.read.sources import CHUNK_ROWS
 from fastmf.data.store.disk_sort import Spill, in_row_ranges
 from fastmf.data.store.store import FORMAT, MANIFEST, VERSION, Store
 from fastmf.data.store.writing import replacing_store, write_ids, write_rows
@@ -35,7 +35,7 @@ LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everythin
 
 
 def prepare(
-    source: Any,
+    source: object,
     path: str | os.PathLike[str],
     *,
     user: Column = None,
@@ -44,14 +44,18 @@ def prepare(
     weight: Column = None,
     time: Column = None,
     duplicates: str | None = None,
+    encoding: str | None = None,
+    quotes: bool | None = None,
+    wide: bool | None = None,
+    missing: float | None = None,
     implicit: bool | None = None,
     memory: float | str | None = None,
     verbose: bool | None = None,
 ) -> Store:
-    """Turn text or Parquet files of any size into a store: a folder that models train on without loading it.
+    """Turn files of any size into a store: a folder that models train on without loading it.
 
-    The columns and `duplicates` are as in `read`. `implicit` says whether the values are counts, whose
-    repeats add up and whose zeros are dropped; by default the value column's name decides. `memory`, in
+    The reading options are those of `read`. `implicit` says whether the values are counts, whose
+    repeats add up and whose zeros are dropped; by default `read` decides. `memory`, in
     bytes or as "2GB", is for the whole process. `path` must be new, empty or a store, which is replaced.
 
     >>> import fastmf, tempfile
@@ -59,14 +63,13 @@ def prepare(
     >>> fastmf.prepare(ratings, tempfile.mkdtemp()).shape
     (2, 2)
     """
-    check_choice("duplicates", duplicates, (None, *DUPLICATES))
+    options = ReadOptions(user, item, value, weight, time, duplicates, encoding, quotes, wide, missing)
     budget = usable_memory() / 2 if memory is None else _bytes(memory)
-    given = {"user": user, "item": item, "value": value, "weight": weight, "time": time}
-    sources = open_sources(source, given)
-    if not isinstance(sources[0], Source):
+    parts = open_entries(source, options, ColumnLayout(), {})
+    if not isinstance(parts, list):
         raise TypeError("a store is made from tables; a sparse matrix is already in memory")
-    collector = Collector([Entries(part, given, {}) for part in sources])
-    counts = names_counts(collector.columns.get("value")) if implicit is None else implicit
+    collector = Collector(parts)
+    counts = collector.is_implicit if implicit is None else implicit
     with replacing_store(Path(path).expanduser()) as folder, closing(Spill(folder)) as spill:
         job = _Job(folder, budget, duplicates or ("sum" if counts else "last"), counts)
         with progress("reading", None, " rows", verbose) as advance:
@@ -74,6 +77,8 @@ def prepare(
         with progress("sorting", 2 * job.n_rows, " rows", verbose) as advance:
             facts = job.write(collector, spill, advance)
         facts |= {"duplicates_chosen": duplicates is not None, "columns": collector.columns}
+        returns = [describe_returns(job.returns, facts["dropped_zeros"])] if job.returns else []
+        facts |= {"layout": collector.layout.to_json(), "notes": collector.notes() + returns}
         manifest = {"format": FORMAT, "version": VERSION, **facts, "skipped": collector.skipped}
         (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
     return Store(path)
@@ -91,7 +96,7 @@ def _bytes(memory: float | str) -> float:
 class _Job:
     def __init__(self, folder: Path, budget: float, rule: str, counts: bool) -> None:
         self.folder, self.budget, self.rule, self.counts = folder, budget, rule, counts
-        self.n_rows = self.repeats = 0
+        self.n_rows = self.repeats = self.returns = 0
         self.low, self.high = math.inf, -math.inf
         self.user_counts = np.zeros(0, np.int64)
         self.id_bytes, self.n_threads = 0, thread_count(None)
@@ -99,14 +104,16 @@ class _Job:
 
     def read(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> None:
         """Spill the entries with provisional codes, counting each user's."""
+        nets_returns = collector.is_implicit and allows_returns(collector.columns.get("value"))
         for batch in (batch for batch in collector if len(batch["user"])):
             values = batch["value"]
             self.low, self.high = min(self.low, float(values.min())), max(self.high, float(values.max()))
-            if self.counts and self.low < 0:
+            if self.counts and self.low < 0 and not nets_returns:
                 row = int((values < 0).argmax())
                 raise ValueError(
                     f"row {self.n_rows + row} has the value {values[row]:g}, but a count cannot be negative"
                 )
+            self.returns += int(np.count_nonzero(values < 0)) if self.counts else 0
             if (n_users := int(batch["user"].max()) + 1) > len(self.user_counts):
                 self.user_counts = np.concatenate([self.user_counts, np.zeros(n_users, np.int64)])
             np.add.at(self.user_counts, batch["user"], 1)

@@ -19,6 +19,7 @@ from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Described, Interactions
 from fastmf.data.matrix import Matrix, Rows, row_numbers, row_ranges
 from fastmf.data.read.entries import narrowed
+from fastmf.data.read.layout import ColumnLayout
 
 FORMAT = "fastmf-store"
 VERSION = 1
@@ -52,6 +53,8 @@ class Store(Described):
         self.path = Path(path[0] if isinstance(path, list | tuple) else path).expanduser()
         self._facts = facts = self._manifest()
         self.columns, self.skipped, self.duplicates = facts["columns"], facts["skipped"], facts["duplicates"]
+        self.is_implicit = facts["implicit"]
+        self.layout, self.notes = self._layout(), tuple(map(str, facts.get("notes", ())))
         self.user_index, self.item_index = self._ids("user"), self._ids("item")
         self._by_user, self._by_item = (
             self._rows("by_user", *self.shape),
@@ -60,11 +63,6 @@ class Store(Described):
 
     def __len__(self) -> int:
         return self._facts["entries"]
-
-    @property
-    def is_implicit(self) -> bool:
-        """Whether it was prepared as counts."""
-        return self._facts["implicit"]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.path.resolve(),)
@@ -90,9 +88,17 @@ class Store(Described):
             and facts["duplicates"] in DUPLICATES
             and math.isfinite(facts["origin"])
             and all(isinstance(name, str) for name in facts["columns"].values())
+            and isinstance(facts.get("notes", []), list)
         ):
             raise self._damaged(f"{MANIFEST} lacks a field or has a bad one")
         return facts
+
+    def _layout(self) -> ColumnLayout:
+        """The earliest stores have only the columns' names."""
+        try:
+            return ColumnLayout.from_json(self._facts.get("layout", {"options": self.columns}))
+        except ValueError as error:
+            raise self._damaged(str(error)) from None
 
     def _mapped(self, name: str, dtype: str, length: int | None = None) -> NDArray[Any]:
         file = self.path / name
@@ -177,5 +183,6 @@ class Store(Described):
         values = narrowed(rows.values.astype(np.float64) + origin, "value") if origin else rows.values
         return Interactions(
             self.user_index, self.item_index, row_numbers(rows.offsets), rows.indices, values, rows.weights,
-            columns=self.columns, skipped=self.skipped,
+            columns=self.columns, skipped=self.skipped, is_implicit=self.is_implicit, layout=self.layout,
+            notes=self.notes,
         )  # fmt: skip

@@ -1,0 +1,211 @@
+"""Which column is the user, the item, the value, the weight and the time: by names, types and values."""
+
+import re
+from functools import cache
+
+import numpy as np
+
+from fastmf.data.read import columns
+from fastmf.data.read.columns import ROLES, USUAL_NAMES, key_of, listed, names_counts, names_ratings, words_of
+from fastmf.data.read.layout import ReadOptions
+from fastmf.data.read.samples import Sample
+from fastmf.data.read.sources import Source
+
+ROW_LABELS = re.compile(columns.ROW_NUMBERS.pattern + "|id|row|rowid")
+
+
+class WideTableError(ValueError):
+    """The table has a column for each item."""
+
+
+class Roles:
+    """`positions` has each role's column. `guessed` has those that no option or usual name gave."""
+
+    def __init__(self, table: Source, options: ReadOptions) -> None:
+        self._table, self._options, self._names = table, options, table.names
+        self._words = list(map(words_of, table.names))
+        self._keys = list(map(key_of, table.names))
+        self.sample = cache(lambda at: Sample(table.sample(at)))
+        self.guessed: dict[str, int] = {}
+        given = options.columns
+        self.positions = {role: columns.position_of(given[role], self._names, role) for role in given}
+        if len(set(self.positions.values())) < len(given):
+            raise ValueError(f"one column cannot serve twice among {' and '.join(given)}")
+        for role in filter(self._lacks, ROLES):
+            self._find_by_name(role)
+        if "item" not in given:
+            self._refuse_wide_table()
+        self._guess_ids()
+        if self._lacks("time"):
+            self._guess_time()
+        if self._lacks("value") and table.has_header:
+            self._guess_named_value()
+        elif self._lacks("value"):
+            self._guess_unnamed_value()
+        self.positions = {role: self.positions[role] for role in ROLES if role in self.positions}
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for at, name in enumerate(self._names) if name and at not in self.positions.values()]
+
+    @property
+    def is_implicit(self) -> bool:
+        """Whether the rows are events or the values are counts."""
+        if "value" not in self.positions:
+            return True
+        at = self.positions["value"]
+        if names_counts(self._names[at]):
+            return True
+        if names_ratings(self._names[at]):
+            return self.sample(at).holds_counts(top_of_scale=100)
+        numbers = self.sample(at).numbers
+        only_ones = len(numbers) >= 10 and set(numbers) - {self._options.missing} == {1}
+        return only_ones or self.sample(at).holds_counts(top_of_scale=10)
+
+    def _lacks(self, role: str) -> bool:
+        return role not in self.positions and (role in ("user", "item") or not self._options.declines(role))
+
+    def _guess(self, role: str, at: int) -> None:
+        self.positions[role] = self.guessed[role] = at
+
+    def _is_row_label(self, at: int) -> bool:
+        return bool(ROW_LABELS.fullmatch(self._keys[at])) and (at == 0 or self._keys[at] != "id")
+
+    def _spare(self, with_labels: bool = False) -> list[int]:
+        """A column named for one role is never guessed to have another, and row numbers have none."""
+        free = [at for at in range(len(self._names)) if at not in self.positions.values()]
+        unnamed = [at for at in free if not columns.is_usual_name(self._names[at])]
+        return [at for at in unnamed if with_labels or not self._is_row_label(at)]
+
+    def _find_by_name(self, role: str) -> None:
+        usual = USUAL_NAMES[role]
+        if role == "weight" and "value" in self.positions:
+            usual = [*usual, "weight", "weights"]
+        free = {at: key for at, key in enumerate(self._keys) if at not in self.positions.values()}
+        present = set(free.values()).intersection(usual)
+        if present:
+            best = min(present, key=usual.index)
+            found = [at for at, key in free.items() if key == best]
+        else:  # As in review/userId or parent_asin.
+            endings = tuple(name for name in usual if len(name) > 3 and name.endswith(("id", "asin")))
+            found = [at for at in self._spare() if self._keys[at].endswith(endings)]
+        self._take_only(role, found)
+
+    def _take_only(self, role: str, found: list[int]) -> None:
+        if len(found) > 1:
+            names = listed([self._names[at] for at in found])
+            raise ValueError(f"several columns may be the {role} ({names}): choose one with {role}=")
+        if found:
+            self.positions[role] = found[0]
+
+    def _refuse_wide_table(self) -> None:
+        width = len(self._names)
+        if width < 5 or self.positions.get("value") == 2:
+            return
+        if "item" in self.positions and (
+            width < 20 or len(set(self.sample(self.positions["item"]).cells)) > 11
+        ):
+            return  # Otherwise one of many titles happens to be a usual name.
+        samples = [self.sample(at) for at in range(2, min(width, 12))]
+        if any(sample.holds_text or sample.holds_times for sample in samples):
+            return
+        is_headed = self._table.has_header or not self._table.sample(0)[0][:1].isdigit()
+        if self._table.has_header and not self.sample(0).is_distinct and width < 20:
+            return
+        lists = "" if is_headed else " or a list of items for each user"
+        raise WideTableError(
+            f"there are {width:,} columns, more than a log has: this is the shape of a users × items table"
+            f"{lists}. Read such a table with wide=True, and with missing=0 if 0 is a gap. "
+            "A log has one user and one item to a row: name their columns with user= and item="
+        )
+
+    def _guess_ids(self) -> None:
+        lacking = [role for role in ("user", "item") if self._lacks(role)]
+        if not lacking:
+            return
+        spare = self._spare()
+        if len(spare) < len(lacking):
+            spare = self._spare(with_labels=True)
+        elif len(lacking) == 2 and self._keys[0] == "id":
+            raise ValueError(
+                f"is {self._names[0]!r} the user or a row number? Name the columns with user= and item="
+            )
+        if len(spare) > len(lacking):
+            spare = self._likely_ids(spare, lacking)
+        if len(spare) != len(lacking):
+            raise ValueError(
+                f"found no {lacking[-1]} column among {listed(self._names)}: "
+                f"name {'them' if len(lacking) > 1 else 'it'} with {'= and '.join(lacking)}="
+            )
+        for role, at in zip(lacking, spare, strict=True):
+            self._guess(role, at)
+
+    def _likely_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
+        """As many of the `spare` columns as there are roles `lacking`, unless there is doubt."""
+        if not self._table.has_header:
+            spare = [at for at in spare if not self.sample(at).holds_dates]
+            first = self.sample(0)
+            counts_rows = len(first.numbers) > 9 and (np.diff(first.numbers) == 1).all()
+            only_time = first.holds_times and not any(self.sample(at).holds_times for at in spare[2:])
+            is_doubtful = (
+                len(self._names) > 3 and len(spare) > 2 and spare[0] == 0 and (counts_rows or only_time)
+            )
+            return [] if is_doubtful else spare[: len(lacking)]
+        spare = [
+            at for at in spare if self.sample(at).may_hold_ids and not columns.PRICE.search(self._words[at])
+        ]
+        named = [at for at in spare if columns.ID.search(self._words[at])]
+        if named and lacking[-1] == "item" and columns.TRANSACTION.search(self._words[named[-1]]):
+            return []
+        if len(named) == len(lacking):
+            return named
+        width = len(self._spare()) + len(self.positions)
+        is_in_order = width == 3 or self.positions.get("value") == 2
+        return spare[: len(lacking)] if is_in_order else spare
+
+    def _guess_time(self) -> None:
+        found = self._spare()
+        if self._table.has_header and len(found) + len(self.positions) > 3:
+            found = [at for at in found if columns.TIME.search(self._words[at])]
+        found = [at for at in found if not columns.ATTRIBUTE.search(self._words[at])]
+        found = [at for at in found if not columns.ID.search(self._words[at]) and self.sample(at).holds_times]
+        if len(found) > 1:
+            found = [at for at in found if columns.TRANSACTION.search(self._words[at])]
+        if len(found) == 1:
+            self._guess("time", found[0])
+
+    def _guess_named_value(self) -> None:
+        spare = self._spare()
+        unfit = (columns.ID, columns.PRICE, columns.TIME, columns.ATTRIBUTE)
+        fit = [at for at in spare if not any(words.search(self._words[at]) for words in unfit)]
+        fit = [at for at in fit if not self.sample(at).holds_text]
+        ratings = [at for at in fit if names_ratings(self._names[at])]
+        # A review_count or a vote_count describes the item.
+        counts = [at for at in fit if names_counts(self._names[at])]
+        counts = [at for at in counts if not re.search("review|rating|vote|word|follow", self._keys[at])]
+        weights = [at for at in fit if self._keys[at] in ("weight", "weights")]  # Last.fm's name for plays.
+        self._take_only("value", ratings or counts[:1] or weights)
+        width = sum(
+            not self._is_row_label(at) or at in self.positions.values() for at in range(len(self._names))
+        )
+        if self._lacks("value") and fit and width == 3:
+            self._guess("value", fit[0])
+
+    def _guess_unnamed_value(self) -> None:
+        numeric = [at for at in self._spare() if not self.sample(at).holds_text]
+        if not numeric:
+            return
+        if len(self._names) > 3 and not self._is_plainly_the_value(numeric):
+            raise ValueError(
+                f"there is no header to say whether column {numeric[0]} holds ratings or counts: "
+                f"say which they are with user= and item=, and with value={numeric[0]} or, for none, value=''"
+            )
+        self._guess("value", numeric[0])
+
+    def _is_plainly_the_value(self, numeric: list[int]) -> bool:
+        at, sample = numeric[0], self.sample(numeric[0])
+        if at < self.positions["item"] or self.guessed.get("time", at) < self.positions["item"]:
+            return False
+        if len(numeric) > 1:
+            return at == 2 and np.abs(sample.numbers).max(initial=0) <= 10
+        return not sample.is_whole or sample.numbers.min(initial=1e9) < 1000 or len(sample.numbers) == 0
