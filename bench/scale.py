@@ -59,7 +59,7 @@ def fit_and_save(source, threads, model=None):
     return {
         "seconds": time.perf_counter() - began,
         "per epoch": epoch,
-        "ns per entry": 1e9 * epoch / len(model._seen.items),
+        "ns per entry": 1e9 * epoch / len(model._fitted.catalog.seen.items),
         "peak MB": process_counter("VmHWM") * 1024 / 1e6,
         "factors' hash": xxhash.xxh3_64_hexdigest(np.ascontiguousarray(model.user_factors_).data)[:8],
     }
@@ -146,7 +146,10 @@ def offsets(threads):
         write_full_store(Path(folder), users, items)
         began = time.perf_counter()
         model = fastmf.ALS(8, epochs=2, regularization=1.0, n_threads=threads, verbose=False).fit(folder)
-        result = {"seconds": time.perf_counter() - began, "entries": f"{len(model._seen.items):,}"}
+        result = {
+            "seconds": time.perf_counter() - began,
+            "entries": f"{len(model._fitted.catalog.seen.items):,}",
+        }
         # The last 1% of either side's rows start past 2³¹.
         user, item = (rng.integers(0.99 * n, n, 10_000) for n in (len(users), len(items)))
         errors = model.predict(user, item) - (users[user] * items[item]).sum(axis=1)

@@ -10,7 +10,13 @@ from fastmf import _kernels
 @pytest.fixture(params=_kernels.instruction_sets())
 def isa(request, monkeypatch):
     """Runs a test once on each instruction set that this machine has."""
-    for name in ("models.loading", "models.imputation.imputer", "linear.methods", "linear.regression"):
+    for name in (
+        "models.loading",
+        "models.sgd",
+        "models.imputation.imputer",
+        "linear.methods",
+        "linear.regression",
+    ):
         import_module(f"fastmf.{name}")
     for name, module in list(sys.modules.items()):
         if name.startswith("fastmf") and "simd" in vars(module):

@@ -5,7 +5,18 @@ import pytest
 
 import fastmf
 
-LAYERS = ["cli", "evaluation", "models", "scoring", "backends", "linear", "data", "_kernels", "_system"]
+LAYERS = [
+    "cli",
+    "evaluation",
+    "models",
+    "selection",
+    "fitted",
+    "backends",
+    "linear",
+    "data",
+    "_kernels",
+    "_system",
+]
 SOURCE = Path(fastmf.__file__).parent
 
 
@@ -21,8 +32,5 @@ def test_imports_point_down(layer):
         assert not above & {".".join(name.split(".")[:2]) for name in imports(path)}, path
 
 
-@pytest.mark.parametrize(("package", "below"), [("fitted", []), ("training", ["fitted"])])
-def test_what_the_methods_share_knows_no_method(package, below):
-    for path in (SOURCE / "models" / package).glob("*.py"):
-        used = {name.split(".")[2] for name in imports(path) if name.startswith("fastmf.models.")}
-        assert used <= {package, *below}, path
+def test_a_method_has_at_most_three_classes_above_it(method):
+    assert len([kind for kind in method.__mro__[1:] if kind.__module__.startswith("fastmf.")]) <= 3

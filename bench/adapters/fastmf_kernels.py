@@ -12,7 +12,7 @@ from bench.harness import best_seconds, per_call
 from fastmf._system.threads import blas_limit
 from fastmf.backends.base import SIDES
 from fastmf.backends.top import Candidates, Exclusions
-from fastmf.models.training.base import Job
+from fastmf.selection.training import Job
 
 
 def shares(case):
@@ -30,7 +30,7 @@ def shares(case):
         reading = sum(best_seconds(backend.add_neighbors, s, als.sides[1 - s].vectors) for s in SIDES)
         # Per entry and dimension. ALS: three products and two sums, on both sides. SGD: a product, two steps.
         for name, training, operations in ("row solver", als, 20), ("SGD", sgd, 8):
-            seconds = per_call(lambda one: one.step(), [training] * 3)["seconds"]
+            seconds = per_call(lambda one: one.losses.append(one.epoch()), [training] * 3)["seconds"]
             rows[name] = row(seconds, operations * case.rank * backend.summary.count)
             rows[name]["share of memory"] = reading / seconds
 

@@ -3,19 +3,20 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Each name is imported on first use, so that the command starts without NumPy.
 _HOMES = {
     "ALS": "models.als",
-    "BayesianALS": "models.bayesian.model",
-    "ImplicitALS": "models.implicit.model",
+    "BayesianALS": "models.bayesian.bayesian_als",
+    "DataWarning": "_system.warning",
+    "ImplicitALS": "models.implicit.implicit_als",
     "Interactions": "data.interactions",
     "LinearRegression": "linear.regression",
     "LowRankImputer": "models.imputation.imputer",
     "SGD": "models.sgd",
     "evaluate": "evaluation.evaluate",
-    "export": "scoring.export",
+    "export": "models.export",
     "load": "models.loading",
     "lstsq": "linear.least_squares",
     "prepare": "data.store.preparing",
@@ -26,6 +27,7 @@ _HOMES = {
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
+    from fastmf._system.warning import DataWarning as DataWarning
     from fastmf.data.interactions import Interactions as Interactions
     from fastmf.data.read.reading import read as read
     from fastmf.data.store.preparing import prepare as prepare
@@ -35,12 +37,12 @@ if TYPE_CHECKING:
     from fastmf.linear.least_squares import lstsq as lstsq
     from fastmf.linear.regression import LinearRegression as LinearRegression
     from fastmf.models.als import ALS as ALS
-    from fastmf.models.bayesian.model import BayesianALS as BayesianALS
-    from fastmf.models.implicit.model import ImplicitALS as ImplicitALS
+    from fastmf.models.bayesian.bayesian_als import BayesianALS as BayesianALS
+    from fastmf.models.export import export as export
+    from fastmf.models.implicit.implicit_als import ImplicitALS as ImplicitALS
     from fastmf.models.imputation.imputer import LowRankImputer as LowRankImputer
     from fastmf.models.loading import load as load
     from fastmf.models.sgd import SGD as SGD
-    from fastmf.scoring.export import export as export
 
 
 def __getattr__(name: str) -> Any:

@@ -8,7 +8,7 @@ from fastmf.backends import cpu
 from fastmf.backends.dense import padded, zeros
 from fastmf.backends.equations import CHOLESKY, Embedding, Equations, add_neighbors, solve_rows, with_bias
 from fastmf.data.matrix import Rows
-from fastmf.models.training.checkpoint import digest
+from fastmf.selection.checkpoint import digest
 
 
 def counts(n_users, n_items):
@@ -20,9 +20,9 @@ def counts(n_users, n_items):
 
 def test_a_store_gives_the_bits_that_memory_does(method, tmp_path):
     store = fastmf.prepare(counts(100, 40), tmp_path, implicit=method.IMPLICIT)
-    assert digest(method(4, epochs=3).fit(store)._fitted) == digest(
-        method(4, epochs=3).fit(counts(100, 40))._fitted
-    )
+    stored, in_memory = (method(4, epochs=3).fit(data)._fitted for data in (store, counts(100, 40)))
+    assert digest(stored.scorer) == digest(in_memory.scorer)
+    assert digest(stored.catalog) == digest(in_memory.catalog)
 
 
 def test_a_sample_has_whole_rows_and_all_users_if_they_fit():

@@ -100,7 +100,7 @@ def test_a_store_passes_its_columns_on(run):
     run("prepare a.csv -o store --user 1 --item 0")
     run(f"train store -o m {FIT}")
     assert_read_rightly(run)
-    assert "100.0% of these pairs" in run("evaluate m store").stdout
+    assert "100.0% of these pairs" in run("evaluate m store").stderr
 
 
 def test_a_declined_column_and_the_rule_for_repeats_are_remembered(run, error):

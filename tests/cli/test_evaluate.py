@@ -23,7 +23,7 @@ def test_the_table_has_the_baseline_beside_each_metric(run, model):
 
 
 def test_training_rows_are_called_what_they_are(run, model):
-    assert "100.0% of these pairs were in the fit" in run("evaluate m train.csv").stdout
+    assert "100.0% of these pairs were in the fit" in run("evaluate m train.csv").stderr
 
 
 def test_seen_stands_in_for_a_model_saved_without_it(run):

@@ -276,7 +276,7 @@ def test_a_truncated_altered_or_newer_model_file_is_refused(error, model, line):
     for content, cause in [
         (whole[:-9], "cut short"),
         (whole[:-1] + bytes([whole[-1] ^ 1]), "altered"),
-        (whole.replace(b'"version":"1"', b'"version":"9"'), "newer fastmf"),
+        (whole.replace(b'"version":"2"', b'"version":"9"'), "newer fastmf"),
     ]:
         Path("m").write_bytes(content)
         assert cause in error(line)

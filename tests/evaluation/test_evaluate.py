@@ -3,8 +3,8 @@ import pytest
 
 import fastmf
 from fastmf.backends.top import Hits
-from fastmf.scoring.metrics import per_user_metrics
-from fastmf.scoring.seen import Seen
+from fastmf.fitted.seen import Seen
+from fastmf.selection.metrics import per_user_metrics
 from tests.samples import clicks, planted, split
 
 

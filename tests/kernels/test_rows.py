@@ -47,6 +47,8 @@ class Case:
             coupling=padded(mixing @ mixing.T, width, width),
             extra_diagonal=(rng.random((n, 2), np.float32), with_bias(rng.random((2, rank)), 0)),
             pull=(rng.random((n, 3), np.float32), with_bias(rng.normal(size=(3, rank)), self.biased)),
+            row_weights=rng.random(n, np.float32) + 0.5 if weighted else None,
+            neighbor_weights=rng.random(400, np.float32) + 0.5 if weighted else None,
         )
 
     def quadratic(self, row):
@@ -54,6 +56,8 @@ class Case:
         entries, equations = slice(*self.rows.offsets[row : row + 2]), self.equations
         columns, values = self.rows.indices[entries], self.rows.values[entries].astype(np.float64)
         weights = np.ones(len(values)) if self.rows.weights is None else self.rows.weights[entries]
+        if equations.row_weights is not None:
+            weights = np.float64(weights) * equations.row_weights[row] * equations.neighbor_weights[columns]
         used = [*range(self.rank), *[padded_width(self.rank)] * self.biased]
         design = np.c_[self.other.vectors[columns, : self.rank], np.ones((len(columns), int(self.biased)))]
         if self.biased:

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 import fastmf
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import padded, zeros
-from fastmf.backends.grid import Grid
+from fastmf.backends.grid import Grid, Steps
 
 pytestmark = pytest.mark.usefixtures("isa")
 
@@ -22,7 +22,7 @@ def one_epoch(matrix, rank, weight=None, **steps):
         state[:, 0], state[:, 1], state[:, 2] = rng.normal(size=len(state)), 1, 0.5
     before = [array.astype(np.float64) for array in (*vectors, *states)]
     error = Grid(backend, 3.0, 0.5, 0).descend(
-        vectors, states, rng, bias_share=0.25, nonnegative=False, **steps
+        vectors, states, rng, Steps(bias_share=0.25, nonnegative=False, **steps)
     )
     return data, before, [*vectors, *states], error
 

@@ -1,104 +1,49 @@
-"""What a fit asks of whoever holds the entries."""
+"""What a fit asks of whoever holds the entries and the factors."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from fastmf.backends.dense import Doubles, Floats, padded, slices
+from fastmf.backends.dense import (
+    Doubles,
+    Floats,
+    Indices,
+    Longs,
+    cross,
+    multiply,
+    padded,
+    padded_width,
+    random_vectors,
+    slices,
+    zeros,
+)
 from fastmf.backends.equations import Embedding, Equations, with_bias
+from fastmf.backends.summary import Summary
 from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows
+from fastmf.data.read.layout import ColumnLayout
+from fastmf.data.timeline import Timeline
 
 USERS, ITEMS = SIDES = (0, 1)
-
-
-@dataclass(frozen=True)
-class Summary:
-    """Weighted statistics of stored values. The summaries of parts add up."""
-
-    count: int = 0
-    weighed: int = 0  # entries whose weight is not 0
-    weight: float = 0.0
-    weight_squares: float = 0.0
-    mean: float = 0.0
-    squares: float = 0.0  # Σ w (value − mean)²
-    cubes: float = 0.0
-    fourths: float = 0.0
-    low: float = math.inf
-    high: float = -math.inf
-
-    @classmethod
-    def of(cls, rows: Rows) -> "Summary":
-        total = cls()
-        for run in slices(len(rows.values), 1 << 16):
-            values = rows.values[run].astype(np.float64)
-            weights = None if rows.weights is None else rows.weights[run].astype(np.float64)
-            weight = len(values) if weights is None else float(weights.sum())
-            mean = float(values.sum() if weights is None else values @ weights) / (weight or 1)
-            values -= mean
-            second = values * values
-            weighted = second if weights is None else second * weights
-            powers = float(weighted.sum()), float(weighted @ values), float(weighted @ second)
-            extremes = float(rows.values[run].min()), float(rows.values[run].max())
-            weighed = len(values) if weights is None else int(np.count_nonzero(weights))
-            weight_squares = weight if weights is None else float(weights @ weights)
-            total += cls(len(values), weighed, weight, weight_squares, mean, *powers, *extremes)
-        return total
-
-    def __add__(self, other: "Summary") -> "Summary":
-        weight, gap = self.weight + other.weight, other.mean - self.mean
-        share = other.weight / (weight or 1)
-        mean = self.mean + share * gap
-        squares, cubes, fourths = map(sum, zip(self._about(mean), other._about(mean), strict=True))
-        return Summary(
-            self.count + other.count,
-            self.weighed + other.weighed,
-            weight,
-            self.weight_squares + other.weight_squares,
-            mean,
-            squares,
-            cubes,
-            fourths,
-            min(self.low, other.low),
-            max(self.high, other.high),
-        )
-
-    def _about(self, center: float) -> tuple[float, float, float]:
-        """The three sums of powers, measured from `center`."""
-        gap = self.mean - center
-        return (
-            self.squares + self.weight * gap**2,
-            self.cubes + 3 * gap * self.squares + self.weight * gap**3,
-            self.fourths + 4 * gap * self.cubes + 6 * gap**2 * self.squares + self.weight * gap**4,
-        )
-
-    @property
-    def kurtosis(self) -> float:
-        return self.fourths * self.weight / self.squares**2 if self.squares else 0.0
-
-    @property
-    def unevenness(self) -> float:
-        """1 for equal weights; otherwise how many times fewer entries of equal weight would say as much."""
-        return self.weighed * self.weight_squares / self.weight**2
-
-    @property
-    def mean_weight(self) -> float:
-        return self.weight / self.weighed
+ROLES = ("user", "item")
 
 
 class Backend(ABC):
-    """The entries of one fit, wherever they live. The factors always live with the caller."""
+    """The entries of one fit, wherever they live, and all the work that reads every row of the factors.
+
+    A fit holds each side as an `Embedding` from `allocate` or `place`, and looks into it only by `fetch`.
+    Here they are in this process's memory; a back end that keeps them elsewhere overrides those methods.
+    """
 
     ids: tuple[Ids, Ids]
     origin: float  # An entry's value is this plus what is stored.
     weighted: bool
     n_threads: int
+    layout: ColumnLayout | None = None
+    timeline: Timeline | None = None  # if the entries have times, and the method asked for them
+    trend: Floats | None = None  # for events with times, how popular each item is lately
 
     @property
     @abstractmethod
@@ -106,7 +51,7 @@ class Backend(ABC):
 
     @property
     @abstractmethod
-    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def counts(self) -> tuple[Longs, Longs]:
         """The number of entries of each user and of each item."""
 
     @abstractmethod
@@ -143,23 +88,69 @@ class Backend(ABC):
     def shape(self) -> tuple[int, int]:
         return len(self.ids[USERS]), len(self.ids[ITEMS])
 
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.origin + self.summary.low, self.origin + self.summary.high
+
     @cached_property
-    def totals(self) -> Sequence[NDArray[Any]]:
+    def totals(self) -> Sequence[Longs | Doubles]:
         """The weight of each user's and of each item's entries."""
         if not self.weighted:
             return self.counts
-        return [
-            self.add_neighbors(side, padded(np.ones((self.shape[1 - side], 1))), True)[:, 0].astype(float)
-            for side in SIDES
-        ]
+        totals = []
+        for side in SIDES:
+            ones = padded(np.ones((self.shape[1 - side], 1)))
+            totals.append(self.add_neighbors(side, ones, weighted=True)[:, 0].astype(np.float64))
+        return totals
 
     @cached_property
-    def typical_rows(self) -> list[NDArray[np.intp]]:
+    def typical_rows(self) -> list[Indices]:
         """For each side, the rows of some evenly spaced entries."""
         positions = (np.arange(512) + 0.5) * self.summary.count / 512
         return [np.searchsorted(np.cumsum(counts), positions) for counts in self.counts]
 
-    def moments(self, side: int, vectors: Floats) -> Floats:
+    def moments(self, side: int, own: Embedding) -> Floats:
         """The mean of (vector, 1)² over the entries, from evenly spaced ones."""
-        typical: Doubles = np.square(vectors[self.typical_rows[side]]).mean(axis=0)
-        return with_bias(typical, 1)
+        typical = self.fetch(own[self.typical_rows[side]]).vectors
+        return with_bias(np.square(typical).mean(axis=0), 1)
+
+    def allocate(
+        self, side: int, rank: int, biased: bool, spread: tuple[float, float], seed: int
+    ) -> Embedding:
+        """Vectors that are uniform over `spread`, but zeros for the rows without entries."""
+        n_rows = self.shape[side]
+        vectors = random_vectors(n_rows, rank, *spread, seed, self.n_threads)
+        vectors[np.flatnonzero(self.counts[side] == 0)] = 0
+        return Embedding(vectors, zeros(n_rows) if biased else None)
+
+    def fetch(self, own: Embedding) -> Embedding:
+        """In this process's memory, though not always a copy. Changes count only once it is placed again."""
+        return own
+
+    def place(self, own: Embedding) -> Embedding:
+        return own
+
+    def gram(self, own: Embedding) -> Doubles:
+        """vectorsᵀ vectors"""
+        return cross(own.vectors, own.vectors, self.n_threads)
+
+    def products(self, features: Floats, own: Embedding) -> Doubles:
+        """featuresᵀ (vectors, biases)"""
+        biases = np.zeros(features.shape[1]) if own.biases is None else own.biases @ features
+        return np.column_stack([cross(features, own.vectors, self.n_threads), biases])
+
+    def squares(self, own: Embedding, weights: Longs | Doubles | None = None) -> Doubles:
+        """Σ weight × vector², for each dimension."""
+        factors = np.ones(len(own.vectors), np.float32) if weights is None else weights.astype(np.float32)
+        squares = np.zeros(own.vectors.shape[1])
+        for rows in slices(len(factors), 4096):
+            squares += factors[rows] @ np.square(own.vectors[rows])
+        return squares
+
+    def bias_squares(self, own: Embedding) -> float:
+        return 0.0 if own.biases is None else float(np.square(own.biases).sum(dtype=np.float64))
+
+    def transform(self, own: Embedding, matrix: Doubles) -> None:
+        """vectors ← vectors @ matrix, in place unless the width changes."""
+        same_width = padded_width(matrix.shape[1]) == own.vectors.shape[1]
+        own.vectors = multiply(own.vectors, matrix, self.n_threads, own.vectors if same_width else None)

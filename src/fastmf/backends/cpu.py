@@ -1,20 +1,19 @@
 """The back end for entries in this process's memory, or mapped into it from a store."""
 
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import xxhash
-from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
-from fastmf.backends.base import USERS, Backend, Summary
-from fastmf.backends.dense import Floats
+from fastmf.backends.base import USERS, Backend
+from fastmf.backends.dense import Floats, Indices, Longs
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
+from fastmf.backends.summary import Summary
 from fastmf.data.matrix import Matrix, Rows, key_counts
 
 
-def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDArray[np.intp]:
+def sampled_users(counts: Longs, max_entries: int, seed: int) -> Indices:
     """Random users, in ascending order, whose entries just reach `max_entries`."""
     if counts.sum() <= max_entries:
         return np.arange(len(counts))
@@ -25,8 +24,10 @@ def sampled_users(counts: NDArray[np.int64], max_entries: int, seed: int) -> NDA
 class CpuBackend(Backend):
     def __init__(self, matrix: Matrix, n_threads: int) -> None:
         self.matrix, self.n_threads = matrix, n_threads
-        self.ids, self.origin = (matrix.users, matrix.items), matrix.origin
-        self.weighted, self._by_item = matrix.by_user.weights is not None, matrix.by_item
+        self.ids = matrix.users, matrix.items
+        self.origin = matrix.origin
+        self.weighted = matrix.by_user.weights is not None
+        self._by_item = matrix.by_item
 
     def rows(self, side: int) -> Rows:
         if side == USERS:
@@ -40,14 +41,14 @@ class CpuBackend(Backend):
         return Summary.of(self.matrix.by_user)
 
     @cached_property
-    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def counts(self) -> tuple[Longs, Longs]:
         by_user = self.matrix.by_user
         if self._by_item is not None:
             return by_user.counts, self._by_item.counts
         return by_user.counts, key_counts(by_user.indices, by_user.n_columns, self.n_threads)
 
     def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
-        moments = self.moments(1 - side, other.vectors)
+        moments = self.moments(1 - side, other)
         return solve_rows(self.rows(side), equations, own, other, moments, self.n_threads)
 
     def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
@@ -59,9 +60,7 @@ class CpuBackend(Backend):
             return self.matrix
         users = sampled_users(by_user.counts, max_entries, seed)
         require_memory(20 * by_user.counts[users].sum(), 'the sample on which "auto" is chosen')
-        return replace(
-            self.matrix, users=self.matrix.users.subset(users), by_user=by_user.take(users), by_item=None
-        )
+        return Matrix(self.matrix.users.subset(users), self.matrix.items, by_user.take(users), self.origin)
 
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()

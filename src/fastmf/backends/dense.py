@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -12,8 +11,13 @@ from fastmf._system.threads import useful_threads
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
+Codes = NDArray[np.int32]
+Longs = NDArray[np.int64]
+Indices = NDArray[np.integer]
+Mask = NDArray[np.bool_]
 
 LINE = 16  # floats in a cache line
+PART_ROWS = 2048  # of a sum in float32
 STEP_WORK = 2**32  # multiply-adds per kernel call: Ctrl-C is heard between calls
 
 
@@ -31,7 +35,9 @@ def zeros(*shape: int) -> Floats:
 def padded(array: ArrayLike, *shape: int) -> Floats:
     """A copy in the corner of aligned zeros, by default with only the last axis padded."""
     array = np.asarray(array)
-    out = zeros(*(shape or (*array.shape[:-1], padded_width(array.shape[-1]))))
+    if not shape:
+        shape = *array.shape[:-1], padded_width(array.shape[-1])
+    out = zeros(*shape)
     out[tuple(map(slice, array.shape))] = array
     return out
 
@@ -41,7 +47,7 @@ def slices(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
-def multiply(tall: Floats, small: NDArray[Any], n_threads: int, out: Floats | None = None) -> Floats:
+def multiply(tall: Floats, small: NDArray[np.floating], n_threads: int, out: Floats | None = None) -> Floats:
     """tall @ small, padded. `out` may be `tall`."""
     out = zeros(len(tall), padded_width(small.shape[1])) if out is None else out
     small = padded(small, tall.shape[1], out.shape[1])
@@ -54,13 +60,15 @@ def multiply(tall: Floats, small: NDArray[Any], n_threads: int, out: Floats | No
 
 def cross(left: Floats, right: Floats, n_threads: int) -> Doubles:
     """leftᵀ right. Parts of a fixed size are summed in float64, whatever the number of threads."""
-    shape, part_rows = (left.shape[1], right.shape[1]), 2048
-    total = np.zeros(shape)
-    for rows in slices(len(left), part_rows * min(256, max(4, 2**22 // total.size))):
-        parts = zeros(-(-(rows.stop - rows.start) // part_rows), *shape)
+    total = np.zeros((left.shape[1], right.shape[1]))
+    parts_at_once = min(256, max(4, 2**22 // total.size))
+    for rows in slices(len(left), PART_ROWS * parts_at_once):
+        parts = zeros(math.ceil((rows.stop - rows.start) / PART_ROWS), *total.shape)
         simd.cross(left[rows], right[rows], parts, left is right, min(n_threads, len(parts)))
         total += parts.sum(axis=0, dtype=np.float64)
-    return np.where(np.tri(len(total), dtype=bool), total.T, total) if left is right else total
+    if left is right:  # Only the upper triangle was summed.
+        return np.where(np.tri(len(total), dtype=bool), total.T, total)
+    return total
 
 
 def random_vectors(n_rows: int, rank: int, low: float, high: float, seed: int, n_threads: int) -> Floats:

@@ -1,19 +1,22 @@
 """The least-squares problem of each row, and the one solver that every method hands it to."""
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
-from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, padded_width, zeros
+from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, Indices, padded_width, zeros
 from fastmf.data.matrix import Rows
 
-CONFIDENCE: dict[str, Any] = {"linear": np.positive, "log": np.log1p, "binary": np.ones_like}
+CONFIDENCE: dict[str, Callable[[Doubles], Doubles]] = {
+    "linear": np.positive,
+    "log": np.log1p,
+    "binary": np.ones_like,
+}
 READINGS = ("ratings", *CONFIDENCE)  # in the kernel's order
 
 
@@ -46,7 +49,7 @@ class Embedding:
     def joined(self) -> Floats:
         return with_bias(self.vectors, 0 if self.biases is None else self.biases)
 
-    def __getitem__(self, rows: Any) -> "Embedding":
+    def __getitem__(self, rows: slice | Indices) -> "Embedding":
         return Embedding(self.vectors[rows], None if self.biases is None else self.biases[rows])
 
 
@@ -58,6 +61,7 @@ class Equations:
         implicit:  Σⱼ [(1 + gain wⱼ f(rⱼ)) (1 − x·vⱼ)² − (x·vⱼ)²] + penalty
 
     where penalty = xᵀ(diag(diagonal + extra_diagonal) + coupling) x − 2 pull·x, and `reading` names f.
+    wⱼ is the entry's weight, times the row's of `row_weights`, times the neighbour's of `neighbor_weights`.
     `extra_diagonal` and `pull` differ by row: they are pairs, and a row's is pair[0][row] @ pair[1].
     Vectors over x are laid out by `with_bias`.
     """
@@ -69,30 +73,42 @@ class Equations:
     coupling: Floats | None = None
     extra_diagonal: tuple[Floats, Floats] | None = None
     pull: tuple[Floats, Floats] | None = None
+    row_weights: Floats | None = None
+    neighbor_weights: Floats | None = None
     solver: Solver = CG
 
     def __getitem__(self, rows: slice) -> "Equations":
         extra, pull = (pair and (pair[0][rows], pair[1]) for pair in (self.extra_diagonal, self.pull))
-        return replace(self, extra_diagonal=extra, pull=pull)
+        row_weights = None if self.row_weights is None else self.row_weights[rows]
+        return replace(self, extra_diagonal=extra, pull=pull, row_weights=row_weights)
 
     def written_out(self, n_rows: int) -> tuple[Floats, Floats]:
         """Each row's whole diagonal, and its pull."""
-        blank = zeros(n_rows, len(self.diagonal))
-        extra, pull = (
-            blank if pair is None else pair[0] @ pair[1] for pair in (self.extra_diagonal, self.pull)
-        )
-        return self.diagonal + extra, pull
+        diagonal, pull = zeros(2, n_rows, len(self.diagonal))
+        diagonal += self.diagonal
+        if self.extra_diagonal is not None:
+            diagonal += np.matmul(*self.extra_diagonal)
+        if self.pull is not None:
+            pull += np.matmul(*self.pull)
+        return diagonal, pull
 
     def entry_terms(self, rows: Rows, fixed_biases: Floats | None) -> tuple[Doubles, Doubles]:
         """What each entry multiplies vⱼvⱼᵀ by in the normal matrix, and vⱼ by on the right-hand side."""
-        values, weights = rows.values.astype(np.float64), 1.0 if rows.weights is None else rows.weights
-        if self.reading == "ratings":
-            targets = (values - self.center) * self.gain - (
-                0 if fixed_biases is None else fixed_biases[rows.indices]
-            )
-            return np.ones_like(values) * weights, targets * weights
-        emphasis = self.gain * CONFIDENCE[self.reading](values) * weights
-        return emphasis, 1 + emphasis
+        values = rows.values.astype(np.float64)
+        weights = np.ones_like(values)
+        if rows.weights is not None:
+            weights *= rows.weights
+        if self.row_weights is not None:
+            weights *= np.repeat(self.row_weights, rows.counts)
+        if self.neighbor_weights is not None:
+            weights *= self.neighbor_weights[rows.indices]
+        if self.reading != "ratings":
+            emphasis = self.gain * CONFIDENCE[self.reading](values) * weights
+            return emphasis, 1 + emphasis
+        targets = (values - self.center) * self.gain
+        if fixed_biases is not None:
+            targets -= fixed_biases[rows.indices]
+        return weights, targets * weights
 
 
 def with_bias(per_dimension: ArrayLike, for_bias: ArrayLike) -> Floats:
@@ -130,10 +146,12 @@ def solve_rows(
     width, solver = own.vectors.shape[1], equations.solver
     entry_work, row_work = 24 * (width + 8), 100 * (width + 8)
     if solver.method != CG.method:
-        entry_work, row_work = entry_work + width**2 // 2, width**3 // 2 + 50 * width**2
+        entry_work += width**2 // 2
+        row_work = width**3 // 2 + 50 * width**2
     objectives = np.empty(len(rows), np.float32)
     for run, threads in batches(rows, entry_work, row_work, n_threads):
-        offsets, part, solved = rows.offsets[run.start : run.stop + 1], equations[run], own[run]
+        offsets = rows.offsets[run.start : run.stop + 1]
+        part, solved = equations[run], own[run]
         longest = int((offsets[1:] - offsets[:-1]).max())
         simd.solve_rows(
             offsets, rows.indices, rows.values, rows.weights,
@@ -141,6 +159,7 @@ def solve_rows(
             reading=READINGS.index(part.reading), center=part.center, gain=part.gain,
             diagonal=part.diagonal, moments=moments,
             coupling=None if part.coupling is None else part.coupling.ravel(),
+            row_weights=part.row_weights, neighbor_weights=part.neighbor_weights,
             extra_diagonal=part.extra_diagonal, pull=part.pull,
             method=solver.method, steps=solver.steps, tolerance=solver.tolerance, overshoot=solver.overshoot,
             scratch=zeros(threads, simd.row_scratch_size(width, longest, solver.method)), n_threads=threads,

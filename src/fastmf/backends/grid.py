@@ -1,7 +1,7 @@
 """The entries dealt into a grid of blocks, for race-free SGD."""
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,17 @@ def balanced_cuts(counts: NDArray[np.int64], n_stripes: int) -> NDArray[np.int64
     """Boundaries of stripes of rows with about equally many entries."""
     shares = np.arange(1, n_stripes) * (counts.sum() / n_stripes)
     return np.r_[0, np.searchsorted(np.cumsum(counts), shares), len(counts)].astype(np.int64)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A row's step is rate / √(1 + slowing × the squared errors that it has met)."""
+
+    rate: float
+    slowing: float
+    bias_share: float  # of the vector's step
+    shrink: float  # λ in training units
+    nonnegative: bool
 
 
 class Grid:
@@ -48,7 +59,7 @@ class Grid:
         )  # fmt: skip
 
     def descend(
-        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, **steps: Any
+        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, steps: Steps
     ) -> float:
         """Visit every block once, a diagonal at a time, and return the squared error met on the way."""
         n_stripes = len(self.starts)
@@ -58,6 +69,6 @@ class Grid:
             simd.descend_diagonal(
                 self.entries, self.weights, self.user_cuts, self.starts, self.stops, diagonal,
                 vectors[USERS], vectors[ITEMS], states[USERS], states[ITEMS], errors,
-                **steps, n_threads=self.n_threads,
+                **vars(steps), n_threads=self.n_threads,
             )  # fmt: skip
         return float(errors.sum())

@@ -15,13 +15,14 @@ from numpy.typing import NDArray
 from fastmf._system.limits import require_memory
 from fastmf._system.threads import thread_count
 from fastmf.backends import spark_blocks as blocks
-from fastmf.backends.base import ITEMS, SIDES, USERS, Backend, Summary
+from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
 from fastmf.backends.cpu import sampled_users
 from fastmf.backends.dense import Floats, zeros
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
 from fastmf.backends.grid import balanced_cuts
 from fastmf.backends.spark_blocks import Block, Census
 from fastmf.backends.spark_sending import Sender, aligned_copy, received
+from fastmf.backends.summary import Summary
 from fastmf.data.compressing import choose_origin
 from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows, offsets_of
@@ -50,6 +51,7 @@ class SparkBackend(Backend):
     def __init__(self, source: SparkEntries, default_duplicates: str, n_threads: int) -> None:
         self.context, self.n_threads = source.frame.sparkSession.sparkContext, n_threads
         self.weighted = "weight" in source.columns
+        self.layout = source.layout
         self._sender, self._held = Sender(self.context), ExitStack()
         self._held.callback(self._sender.withdraw)
         try:
@@ -133,7 +135,7 @@ class SparkBackend(Backend):
         return self._counts
 
     def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
-        moments, objective = self.moments(1 - side, other.vectors), 0.0
+        moments, objective = self.moments(1 - side, other), 0.0
         for run, solved, part in self._each_block(side, _solve, equations, own, other, moments):
             own.vectors[run], objective = solved.vectors, objective + part
             if own.biases is not None:

@@ -50,7 +50,7 @@ def checked_pieces(
     for piece in in_pieces(batches):
         try:
             data: Interactions | Fault = (read := interactions_of(piece, columns))
-            if are_counts and read.values.min(initial=0) < 0:
+            if are_counts and not read.nets_returns and read.values.min(initial=0) < 0:
                 at = int(read.values.argmin())
                 pair = describe_pair(
                     read.user_index, read.item_index, read.user_codes[at], read.item_codes[at]

@@ -7,23 +7,23 @@ from numpy.typing import NDArray
 
 from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
-from fastmf.backends.dense import STEP_WORK, Floats, padded_width, zeros
+from fastmf.backends.dense import STEP_WORK, Codes, Doubles, Floats, Indices, Longs, Mask, padded_width, zeros
 
-Codes = NDArray[np.int32]
+MAX_HITS = 1 << 21  # in one batch of lists
 
 
 class Exclusions(NamedTuple):
     """Query q must not be given labels[starts[q]:stops[q]]."""
 
-    starts: NDArray[np.int64]
-    stops: NDArray[np.int64]
+    starts: Longs
+    stops: Longs
     labels: Codes
 
     @classmethod
     def none(cls, n_queries: int) -> "Exclusions":
         return cls(np.zeros(n_queries, np.int64), np.zeros(n_queries, np.int64), np.empty(0, np.int32))
 
-    def of(self, queries: slice) -> "Exclusions":
+    def of(self, queries: slice | Indices) -> "Exclusions":
         return Exclusions(self.starts[queries], self.stops[queries], self.labels)
 
 
@@ -32,8 +32,17 @@ class Hits(NamedTuple):
 
     queries: Codes
     labels: Codes
-    scores: Floats
+    scores: NDArray[np.floating]
     ranks: Codes
+
+    @classmethod
+    def best(cls, queries: Codes, labels: Codes, scores: Doubles, n: int) -> "Hits":
+        """Each query's best `n` among these scored pairs."""
+        order = np.lexsort((labels, -scores, queries))
+        queries = queries[order]
+        ranks = np.arange(1, len(order) + 1) - np.searchsorted(queries, queries)
+        kept = ranks <= n
+        return cls(queries[kept], labels[order[kept]], scores[order[kept]], ranks[kept].astype(np.int32))
 
 
 class Candidates:
@@ -43,7 +52,7 @@ class Candidates:
     """
 
     def __init__(
-        self, vectors: Floats, biases: Floats, allowed: NDArray[np.bool_], typical: Floats, n_threads: int
+        self, vectors: Floats, biases: Floats, allowed: Mask, typical: Floats, n_threads: int
     ) -> None:
         rank, width = vectors.shape[1], simd.PANEL_WIDTH
         query_squares = np.square(typical, dtype=np.float64).mean(axis=0)
@@ -65,18 +74,19 @@ class Candidates:
         largest = self._panels[:, [1 + rank, 0]].max(axis=2, initial=-np.inf)
         self._reach = np.maximum.accumulate(largest[::-1])[::-1].copy()
 
-    def batch_size(self, n: int, n_threads: int) -> int:
-        """Queries per call that bound its memory and its time."""
-        affordable = min(
-            2**21 // max(1, min(n, self.count)), 4 * STEP_WORK * n_threads // (self._panels.size + 1)
-        )
-        return max(affordable, 8 * n_threads)
+    @staticmethod
+    def batch_size(count: int, rank: int, n: int, n_threads: int) -> int:
+        """Queries per call that bound its memory and its time, for `count` candidates."""
+        by_memory = MAX_HITS // min(n, count)
+        by_time = 4 * STEP_WORK * n_threads // (count * (rank + 4))
+        return max(min(by_memory, by_time), 8 * n_threads)
 
     def top(self, queries: Floats, n: int, excluded: Exclusions, n_threads: int) -> Hits:
         keys = np.empty((len(queries), min(n, self.count)), np.uint64)
         if keys.size:
             n_threads = min(len(queries), useful_threads(len(queries) * self._panels.size // 8, n_threads))
-            block = max(1, min(simd.QUERY_BLOCK, -(-len(queries) // n_threads), 2**18 // keys.shape[1]))
+            per_thread = -(-len(queries) // n_threads)
+            block = max(1, min(simd.QUERY_BLOCK, per_thread, 2**18 // keys.shape[1]))
             packed = np.empty((n_threads, padded_width(block * self._panels.shape[1] + 16)), np.float32)
             words = np.zeros((n_threads, 2 * block * keys.shape[1] + self._n_labels), np.uint64)
             simd.top_keys(

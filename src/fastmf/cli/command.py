@@ -4,9 +4,14 @@ import os
 import re
 import stat
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
+
+from fastmf._system.warning import DataWarning
 
 
 class _Input(click.Path):
@@ -41,9 +46,25 @@ class Command(click.Command):
         if len({os.path.realpath(path) for path, _ in outputs}) < len(outputs):
             raise ValueError(f"cannot write two outputs to {outputs[0][0]}")
         try:
-            return super().invoke(ctx)
+            with self._warnings_as_lines():
+                return super().invoke(ctx)
         except (ValueError, TypeError) as error:
             raise ValueError(self._with_options(str(error))) from error
+
+    @contextmanager
+    def _warnings_as_lines(self) -> Iterator[None]:
+        """Each once, though a trial and the fit may both find the same."""
+        said: set[str] = set()
+
+        def show(message: Warning | str, *where: object, **more: object) -> None:
+            if str(message) not in said:
+                said.add(str(message))
+                say(f"warning: {self._with_options(str(message))}")
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", DataWarning)
+            warnings.showwarning = show
+            yield
 
     def _paths(self, ctx: click.Context, kind: click.Path) -> list[str]:
         given = [ctx.params[str(param.name)] for param in self.params if param.type is kind]

@@ -17,6 +17,7 @@ from fastmf.cli.command import FILE, Command, remark
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a table.")
 @click.option("--report", type=FILE, metavar="PAGE", help="Also write an HTML page with charts.")
 @options.seen
+@click.option("--keep-seen", is_flag=True, help="Rank seen items too: having one again counts.")
 @options.threads
 @options.columns
 def evaluate(
@@ -27,18 +28,23 @@ def evaluate(
     as_json: bool,
     report: str | None,
     seen: str | None,
+    keep_seen: bool,
     n_threads: int | None,
     **columns: Any,
 ) -> None:
     """Measure a model on held-out rows, beside a baseline."""
     import json
 
-    from fastmf.evaluation.describing import comparison, how_to_read, overlap_warning
+    from fastmf.evaluation.describing import comparison_rows, how_to_read
 
     model = options.load_model(model_file, n_threads)
-    held = options.read_beside(model, files, columns)
-    choices: dict[str, Any] = {"k": k, "metrics": metrics or None}
-    choices["seen"] = seen and options.read_beside(model, [seen])
+    held = fastmf.read(files, **columns, like=model)
+    choices: dict[str, Any] = {
+        "k": k,
+        "metrics": metrics or None,
+        "seen": seen,
+        "exclude_seen": not keep_seen,
+    }
     if report is None:
         results = fastmf.evaluate(model, held, **choices)
     else:
@@ -46,8 +52,6 @@ def evaluate(
     if as_json:
         click.echo(json.dumps(results))
     else:
-        for row in [("metric", "model", "baseline", ""), *comparison(results)]:
+        for row in [("metric", "model", "baseline", ""), *comparison_rows(results)]:
             click.echo("{:<14}{:>11}{:>11}  {}".format(*row).rstrip())
         remark(how_to_read(model, results))
-    if warning := overlap_warning(model, held):
-        (remark if as_json else click.echo)(warning)

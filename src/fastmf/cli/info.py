@@ -23,11 +23,12 @@ def info(model_file: str | None) -> None:
     elif is_store(model_file):
         facts = {"store": fastmf.read(model_file).summary()}
     else:
-        from fastmf.cli.columns import TrainedColumns
         from fastmf.evaluation.describing import model_facts
 
-        facts = model_facts(model := fastmf.load(model_file))
-        if recalled := TrainedColumns.of_model(model).options:
+        model = fastmf.load(model_file)
+        facts = model_facts(model)
+        recalled = model.layout and model.layout.options.given()
+        if recalled:
             facts["columns"] = " ".join(f"--{name} {value!r}" for name, value in recalled.items())
     for name, value in facts.items():
         click.echo(f"{name}: {value}")

@@ -9,7 +9,7 @@ from fastmf.cli.options import Decorator, given, seed, switch, threads, together
 
 if TYPE_CHECKING:
     from fastmf.data.interactions import Described
-    from fastmf.models.model import Model
+    from fastmf.models.base import Model
 
 METHODS = {"bayesian": "BayesianALS", "als": "ALS", "sgd": "SGD", "implicit": "ImplicitALS"}
 
@@ -29,6 +29,12 @@ _PARAMETERS: list[tuple[str, Any, str, str]] = [
     ("--bias-regularization", _number_or_auto, "X", "als, sgd: the penalty on the biases, or auto."),
     ("--alpha", _number_or_auto, "X", "implicit: the confidence of an interaction, or auto."),
     ("--confidence", str, "NAME", "implicit: linear, log, binary or auto."),
+    (
+        "--damping",
+        _number_or_auto,
+        "X",
+        "implicit: how much less popular items and busy users count, or auto.",
+    ),
     ("--solver", str, "NAME", "als, implicit: cg or cholesky."),
     ("--learning-rate", float, "X", "sgd: the first step."),
 ]

@@ -1,6 +1,6 @@
 """The arguments and options that several commands share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -9,8 +9,7 @@ import fastmf
 from fastmf.cli.command import FILE, INPUT, TABLE, limit_threads
 
 if TYPE_CHECKING:
-    from fastmf.data.interactions import Interactions
-    from fastmf.models.model import Model
+    from fastmf.models.base import Model
 
 Decorator = Callable[[Any], Any]
 COLUMNS = ("user", "item", "value", "weight", "time", "duplicates", "encoding", "quotes", "wide", "missing")
@@ -106,12 +105,3 @@ def take_columns(options: dict[str, Any]) -> dict[str, Any]:
 
 def load_model(path: str, n_threads: int | None) -> "Model":
     return fastmf.load(path).set_params(n_threads=n_threads)
-
-
-def read_beside(model: "Model", files: Sequence[str], typed: dict[str, Any] | None = None) -> "Interactions":
-    """`files` with the model's id types and, unless others are `typed`, the columns of its training."""
-    from fastmf.cli.columns import TrainedColumns
-    from fastmf.data.read.reading import as_interactions
-
-    columns = TrainedColumns.of_model(model).for_files(files, typed or dict.fromkeys(COLUMNS))
-    return as_interactions(fastmf.read(files, **columns, like=model))

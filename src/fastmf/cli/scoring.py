@@ -1,6 +1,6 @@
 """`fastmf predict`, `recommend`, `similar` and `export`: the commands that ask a model."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
@@ -58,20 +58,19 @@ def predict(
     files: tuple[str, ...],
     output: str | None,
     std: bool,
-    unknown: str,
+    unknown: Literal["fallback", "error"],
     n_threads: int | None,
     **columns: Any,
 ) -> None:
     """Predict each pair of user and item in FILES, in their order."""
-    from fastmf.cli.columns import TrainedColumns
     from fastmf.data.read.reading import read_pairs
     from fastmf.data.read.tables import write_table
-    from fastmf.scoring.ranking import as_batch
+    from fastmf.fitted.lists import as_batch
 
     model = options.load_model(model_file, n_threads)
     if std and not isinstance(model, fastmf.BayesianALS):
         raise click.UsageError(f"--std needs a model of the method bayesian, not {type(model).__name__}")
-    users, items = read_pairs(files, **TrainedColumns.of_model(model).for_files(files, columns), like=model)
+    users, items = read_pairs(files, **columns, like=model)
     if std and isinstance(model, fastmf.BayesianALS):
         mean, spread = model.predict(users, items, unknown=unknown, return_std=True)
         results = {"prediction": mean, "std": spread}
@@ -117,10 +116,9 @@ def recommend(
     if basket:
         if asked is None or choices["seen"] or choices["exclude_seen"] is False:
             raise click.UsageError("--basket needs item ids, and goes with neither --seen nor --keep-seen")
-        model._factors.locate(ITEMS, asked, choices["unknown"])  # Raises if so asked.
+        model._fitted.catalog.locate(ITEMS, asked, choices["unknown"])  # Raises if so asked.
         write_table(model.recommend_for(asked, n=n, allow=choices["allow"], deny=choices["deny"]), output)
     else:
-        choices["seen"] = choices["seen"] and options.read_beside(model, [choices["seen"]])
         write_table(model.iter_recommend(asked, n, **options.given(choices)), output)
     if asked is not None:
         _remark_unknown(
@@ -149,7 +147,7 @@ def similar(
 
     model = options.load_model(model_file, n_threads)
     side, known, role = (USERS, model.user_index, "user") if users else (ITEMS, model.item_index, "item")
-    write_table(model._similar(side, _typed_ids(ids, ids_file, known, role), n), output)
+    write_table(model._lists.neighbors(side, _typed_ids(ids, ids_file, known, role), n), output)
 
 
 @click.command(cls=Command)

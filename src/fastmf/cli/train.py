@@ -1,7 +1,7 @@
 """`fastmf train`."""
 
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -9,9 +9,6 @@ import fastmf
 from fastmf.cli import options
 from fastmf.cli.command import FOLDER, INPUT, Command, say
 from fastmf.cli.methods import check_early, method_options, new_model, usual_method
-
-if TYPE_CHECKING:
-    from fastmf.evaluation.trial import Trial
 
 HELD_OUT = 50_000
 
@@ -39,6 +36,9 @@ def train(
     holdout: int | None,
     validation: str | None,
     init: str | None,
+    checkpoint: str | None,
+    user_features: str | None,
+    item_features: str | None,
     no_seen: bool,
     **parameters: Any,
 ) -> None:
@@ -46,51 +46,44 @@ def train(
 
     FILES are text, Parquet or sparse-matrix files, or one store.
     """
-    from fastmf.cli.columns import TrainedColumns
     from fastmf.data.read.reading import as_interactions
     from fastmf.evaluation.describing import fit_facts
-    from fastmf.evaluation.trial import fit_with_trial, headline
+    from fastmf.evaluation.trial import headline, run_trial
 
-    began, columns = perf_counter(), options.take_columns(parameters)
-    extras = {name: parameters.pop(name) for name in ("checkpoint", "user_features", "item_features")}
+    began = perf_counter()
+    columns = options.take_columns(parameters)
+    features: dict[str, Any] = {"user_features": user_features, "item_features": item_features}
     start = fastmf.load(init) if init else None
-    extras = options.given(extras | {"init": start})
     if validation and holdout:
         raise click.UsageError("--validation takes the place of --holdout: give one of them")
     check_early(method, parameters)
-    if method and extras.keys() & {"user_features", "item_features"}:
+    if method and (user_features or item_features):
         new_model(method, parameters)._check_takes_features()
 
-    if start is not None:
-        columns = TrainedColumns.of_model(start).for_files(files, columns)
     data = fastmf.read(files, **columns, like=start)
     method, reason = (method, "") if method else usual_method(data)
-    model, trained, held = new_model(method, parameters), TrainedColumns.of_data(data, files, columns), None
-    if validation:
-        held = as_interactions(fastmf.read(validation, **trained.for_files([validation], columns), like=data))
+    model = new_model(method, parameters)
+    held = as_interactions(validation, like=data) if validation else None
     say(f"data: {data.summary()}")
     say(f"method: {method}" + (reason and f", since {reason}; --method chooses another"))
-    in_memory, backend = isinstance(data, fastmf.Interactions), model._backend(data)
+    backend = model._backend(data)
     del data
 
-    if held is not None or holdout == 0 or (init and holdout is None):
-        model.fit(backend, validation=held, **extras)
-    else:
-        fit_with_trial(model, backend, holdout or HELD_OUT, _announce, in_memory=in_memory, **extras)
-    trained.keep_in(model)
+    if holdout is None:
+        holdout = 0 if validation or init else HELD_OUT
+    trial = run_trial(model, backend, holdout, **features) if holdout else None
+    if trial is not None:
+        sample = f" of a trial on {trial.share_of_users:.1%} of the users" if trial.share_of_users < 1 else ""
+        say(f"held out {trial.n_held:,} entries{sample}: {_beside_baselines(trial.metrics)}")
+    model.fit(backend, **features, validation=held, init=start, checkpoint=checkpoint)
     model.save(output, seen=not no_seen)
     if held is not None:
-        say(f"validation, which chose the epoch: {_beside_baseline(headline(model, held))}")
+        say(f"validation, which chose the epoch: {_beside_baselines(headline(model, held))}")
     outcome = ", ".join(f"{name} {value}" for name, value in fit_facts(model).items())
     say(f"saved {output}: {outcome}; {perf_counter() - began:.1f} s")
 
 
-def _beside_baseline(metrics: dict[str, float]) -> str:
-    from fastmf.evaluation.describing import comparison
+def _beside_baselines(metrics: dict[str, float]) -> str:
+    from fastmf.evaluation.describing import comparisons
 
-    return ", ".join("{0} {1} ({3} {2})".format(*row) for row in comparison(metrics))
-
-
-def _announce(trial: "Trial") -> None:
-    sample = f" of a trial on {trial.share_of_users:.1%} of the users" if trial.share_of_users < 1 else ""
-    say(f"held out {trial.n_held:,} entries{sample}: {_beside_baseline(trial.metrics)}")
+    return ", ".join(map(str, comparisons(metrics)))

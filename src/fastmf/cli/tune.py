@@ -36,7 +36,6 @@ def tune(
     \b
     fastmf tune ratings.csv --method als --rank 16,32 --regularization 3,10,30
     """
-    from fastmf.cli.columns import TrainedColumns
     from fastmf.data.read.tables import write_table
 
     columns = options.take_columns(parameters)
@@ -46,11 +45,9 @@ def tune(
         check_early(method, first | change)
     data = fastmf.read(files, **columns)
     model = new_model(method or usual_method(data)[0], first)
-    trained = TrainedColumns.of_data(data, files, columns)
     remark(f"data: {data.summary()}")
     result = fastmf.tune(model, data, cv=cv, metric=metric, refit=output is not None, **grid)
     if output is not None:
-        trained.keep_in(result.best_model)
         result.best_model.save(output, seen=not no_seen)
     write_table(result.table)
     if best := [f"--{name.replace('_', '-')} {value}" for name, value in result.best_params.items()]:

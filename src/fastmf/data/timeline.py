@@ -14,6 +14,8 @@ from fastmf.data.matrix import Rows, offsets_of, row_numbers
 if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
 
+RECENT = 0.03  # of a log's span
+
 
 @dataclass(frozen=True, eq=False)
 class Timeline:
@@ -86,3 +88,45 @@ class Timeline:
         found = np.empty(len(self.items), np.uint8)
         sorted_rows.contains(pairs.offsets, pairs.indices, self.users, self.items, found)
         return self if found.all() else self.where(found.view(bool))
+
+    def with_events(self, users: NDArray[np.int32], events: "Timeline", replace_earlier: bool) -> "Timeline":
+        """With row r of `events` merged into the row of users[r], or in its place.
+
+        An earlier event of the same item and time is the same event. Events without times are the latest.
+        """
+        changed = np.flatnonzero(events.counts).astype(np.int32)
+        users, events = users[changed], events.take(changed)
+        earlier = self.take(np.full_like(users, -1) if replace_earlier else users)
+        rows = np.concatenate([earlier.users, events.users])
+        items = np.concatenate([earlier.items, events.items])
+        times = np.zeros(len(rows))
+        if self.times is not None and earlier.times is not None:
+            latest = np.full(len(events.items), self.times.max(initial=0))
+            times = np.concatenate([earlier.times, latest if events.times is None else events.times])
+        keys = np.rec.fromarrays([rows, items, times])
+        n_earlier = len(earlier.items)
+        kept = np.ones(len(rows), bool)
+        kept[:n_earlier] = ~np.isin(keys[:n_earlier], keys[n_earlier:])
+        merged = Timeline.of_events(rows[kept], items[kept], times[kept], len(users))
+
+        # The merged rows go after all others, and are then taken in the place of the old ones.
+        offsets = np.concatenate([self.offsets, self.offsets[-1] + merged.offsets[1:]])
+        all_times = None if self.times is None else np.concatenate([self.times, merged.times])
+        both = Timeline(offsets, np.concatenate([self.items, merged.items]), all_times)
+        sources = np.arange(len(self), dtype=np.int32)
+        sources[users] = len(self) + np.arange(len(users))
+        return both.take(sources)
+
+
+def recent_counts(items: NDArray[np.int32], times: NDArray[np.number], n_items: int) -> NDArray[np.float32]:
+    """How popular each item is lately: its events, each counting exp(−age / (RECENT × the log's span))."""
+    sample = times[:: 1 + len(times) // 100_000].astype(np.float64)
+    sample = sample[~np.isnan(sample)]
+    counts = np.zeros(n_items)
+    if len(sample):
+        # A few stray times must not set the scale.
+        start, end = np.quantile(sample, [0.05, 0.9999])
+        for run in range(0, len(times), 1 << 20):
+            ages = (end - times[run : run + (1 << 20)]).clip(0) / (RECENT * (end - start) or 1)
+            counts += np.bincount(items[run : run + (1 << 20)], np.nan_to_num(np.exp(-ages)), n_items)
+    return counts.astype(np.float32)

@@ -1,91 +1,159 @@
-"""How good a model is on held-out data, beside a baseline that gives the numbers a scale."""
+"""How good a model is on held-out data, beside baselines that give the numbers a scale."""
 
-from collections.abc import Iterable
-from typing import Any
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.threads import on_models_threads
+from fastmf._system.warning import warn
 from fastmf.data.read.reading import as_interactions
-from fastmf.models.fitted.model import FittedModel
-from fastmf.scoring.baselines import biases_only, popularity
-from fastmf.scoring.factors import Factors
-from fastmf.scoring.holdout import Holdout
-from fastmf.scoring.metrics import RANKING_METRICS, RATING_METRICS, rating_metrics
+from fastmf.data.timeline import Timeline
+from fastmf.fitted.arguments import Data
+from fastmf.fitted.factors import Factors
+from fastmf.fitted.popularity import BoughtBefore, Popularity
+from fastmf.fitted.scorer import Scorer
+from fastmf.models.base import Model, fitted_model_of
+from fastmf.selection.holdout import Holdout, held_out
+from fastmf.selection.metrics import RANKING_METRICS, RATING_METRICS, rating_metrics
 
 RANKED_USERS = 10_000  # Where an estimate will do, only so many random users are ranked.
 
 
-def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) -> list[tuple[str, int]]:
-    """Each metric's name and its k, which is 0 for a rating error."""
-    known = RANKING_METRICS if implicit else RATING_METRICS + RANKING_METRICS
-    wanted = []
-    for metric in known if metrics is None else [metrics] if isinstance(metrics, str) else metrics:
-        name, _, at = str(metric).partition("@")
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    k: int  # 0 for a rating error
+
+    @classmethod
+    def parse(cls, text: str, known: tuple[str, ...], default_k: int) -> Metric:
+        name, _, at = str(text).partition("@")
         check_choice("a metric", name, known)
-        if at and name in RATING_METRICS:
-            raise ValueError(f"{metric}: {name} is of all held-out entries, and takes no @k")
-        length = check_integer(f"the k of {metric}", int(at) if at.isdecimal() else at or k, 1)
-        wanted.append((name, length * (name in RANKING_METRICS)))
-    return wanted
+        k = check_integer(f"the k of {text}", int(at) if at.isdecimal() else at or default_k, 1)
+        if name in RANKING_METRICS:
+            return cls(name, k)
+        if at:
+            raise ValueError(f"{text}: {name} is of all held-out entries, and takes no @k")
+        return cls(name, 0)
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.k}" if self.k else self.name
 
 
-def measure(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -> dict[str, float]:
+def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) -> list[Metric]:
+    known = RANKING_METRICS if implicit else RATING_METRICS + RANKING_METRICS
+    if isinstance(metrics, str):
+        metrics = [metrics]
+    return [Metric.parse(text, known, k) for text in (known if metrics is None else metrics)]
+
+
+def measure(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
     results: dict[str, float] = {}
-    for k in dict.fromkeys(k for _, k in wanted):
+    for k in dict.fromkeys(metric.k for metric in wanted):
         if k:
-            per_user, coverage = holdout.rankings(factors, k)
-            found = {name: float(values.mean()) for name, values in per_user.items()} | {"coverage": coverage}
+            rankings = holdout.rankings(scorer, k)
+            found = {name: float(values.mean()) for name, values in rankings.per_user.items()}
+            found["coverage"] = rankings.coverage
         else:
-            found = rating_metrics(holdout.errors(factors), holdout.weights)
-        results |= {f"{name}@{k}" if k else name: found[name] for name, at in wanted if at == k}
+            found = rating_metrics(holdout.errors(scorer), holdout.weights)
+        results |= {str(metric): found[metric.name] for metric in wanted if metric.k == k}
     return results
 
 
-def with_baselines(factors: Factors, holdout: Holdout, wanted: list[tuple[str, int]]) -> dict[str, float]:
-    """`measure`, and the same of each metric's baseline under "baseline_" and its name."""
-    results = measure(factors, holdout, wanted)
-    for simple, ranks in ((biases_only, False), (popularity, True)):
-        if its_metrics := [(name, k) for name, k in wanted if bool(k) == ranks]:
-            found = measure(simple(factors), holdout, its_metrics)
-            results |= {f"baseline_{name}": value for name, value in found.items()}
+def ranking_baselines(holdout: Holdout) -> Iterator[tuple[str, Scorer, Holdout]]:
+    """Each with the prefix of its results, and the holdout that can judge it."""
+    catalog = holdout.catalog
+    popular = Popularity.of(catalog.items.counts)
+    yield "baseline_", popular, holdout
+    if catalog.trend is not None:
+        yield "baseline_recent_", Popularity(catalog.trend), holdout
+    if holdout.seen is None and catalog.seen is not None:
+        timeline = catalog.timeline or Timeline(catalog.seen.offsets, catalog.seen.items)
+        with_histories = replace(holdout, catalog=replace(catalog, timeline=timeline))
+        yield "baseline_repeat_", BoughtBefore(popular.item_scores), with_histories
+
+
+def with_baselines(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
+    """`measure`, and the same of each metric's baselines, whose names have a prefix."""
+    results = measure(scorer, holdout, wanted)
+    errors = [metric for metric in wanted if not metric.k]
+    rankings = [metric for metric in wanted if metric.k]
+    if errors and isinstance(scorer, Factors):
+        found = measure(scorer.biases_only(), holdout, errors)
+        results |= {f"baseline_{name}": value for name, value in found.items()}
+    for prefix, baseline, its_holdout in ranking_baselines(holdout):
+        results |= {prefix + name: value for name, value in measure(baseline, its_holdout, rankings).items()}
     return results
+
+
+def overlap_warning(holdout: Holdout) -> str:
+    """A sentence if the model was fitted on these very pairs, as far as it can tell; else nothing.
+
+    People click and buy the same things again, so for events only nearly all of them mean a mistake.
+    """
+    catalog = holdout.catalog
+    if catalog.seen is None:
+        return ""
+    some = slice(None, None, 1 + len(holdout.users) // 100_000)
+    seen = catalog.seen.has(
+        np.ascontiguousarray(holdout.users[some]), np.ascontiguousarray(holdout.items[some])
+    )
+    share = float(seen.mean())
+    if share < (0.99 if catalog.implicit else 0.001):
+        return ""
+    consequence = "they say little of the lists" if catalog.implicit else "the errors flatter the model"
+    return f"{share:.1%} of these pairs were in the fit, so {consequence}"
 
 
 @on_models_threads
 def evaluate(
-    model: FittedModel,
-    data: Any,
-    y: Any = None,
+    model: Model,
+    data: Data,
+    y: ArrayLike | None = None,
     *,
     k: int = 10,
     metrics: str | Iterable[str] | None = None,
-    seen: Any = None,
+    seen: Data | None = None,
+    exclude_seen: bool = True,
     baseline: bool = True,
 ) -> dict[str, float]:
     """Measures of `model` on held-out `data`, each also for a baseline under "baseline_" and its name.
 
     Ratings get "rmse" and "mae", beside a model of biases only. All get "precision@k", "recall@k",
     "ndcg@k", "map@k", "hit_rate@k" and "coverage@k", beside popularity; these rank all of a user's unseen
-    items, and every held-out item is relevant. `metrics` names the ones to compute, such as ["rmse"] or
-    ["ndcg@20"]. By default the ranking is left out when a rating model has nothing to rank: when it was saved
-    without who saw what and `seen` does not supply that, or when it has seen all of `data`.
+    items, and every held-out item is relevant. With `exclude_seen=False` having an item again counts too.
+    "baseline_recent_" is what was popular lately, for a model of events with times. "baseline_repeat_" is
+    what the user had before, with `exclude_seen=False`.
+
+    `metrics` names the ones to compute, such as ["rmse"] or ["ndcg@20"]. By default the ranking is left out
+    when a rating model has nothing to rank: when it was saved without who saw what and `seen` does not supply
+    that, or when it has seen all of `data`.
 
     >>> import fastmf
     >>> model = fastmf.ALS(rank=2).fit({"user": [1, 1, 2], "item": [7, 9, 7], "rating": [5, 2, 4]})
     >>> fastmf.evaluate(model, {"user": [2], "item": [9], "rating": [2]})["recall@10"]
     1.0
     """
-    if not isinstance(model, FittedModel):
-        raise TypeError(f"model must be a fastmf factorization model, not {type(model).__name__}")
-    factors, data = model._factors, as_interactions(data, y, like=model)
-    only_pairs = model.IMPLICIT or model._lacks_ratings(data)
+    fitted = fitted_model_of(model)
+    held = as_interactions(data, y, like=fitted.catalog)
+    only_pairs = model.IMPLICIT or model._lacks_ratings(held)
     wanted = wanted_metrics(metrics, only_pairs, k)
-    ranking = [metric for metric in wanted if metric[1]]
-    optional = metrics is None and not only_pairs
-    if optional and seen is None and model._seen is None:
-        ranking = []
-    holdout = model._holdout(data, None, model._seen_with(seen) if ranking else None)
-    if ranking and optional and len(holdout.relevant.items) == 0:
-        ranking = []
-    rating = [metric for metric in wanted if not metric[1]]
-    return (with_baselines if baseline else measure)(factors, holdout, rating + ranking)
+    errors = [metric for metric in wanted if not metric.k]
+    rankings = [metric for metric in wanted if metric.k]
+    rankings_optional = metrics is None and not only_pairs
+    if rankings_optional and exclude_seen and seen is None and fitted.catalog.seen is None:
+        rankings = []
+    if rankings:
+        holdout = held_out(held, fitted, model._threads, exclude_seen, seen)
+    else:
+        holdout = held_out(held, fitted, model._threads, exclude_seen=False)
+    if rankings and rankings_optional and len(holdout.relevant.items) == 0:
+        rankings = []
+    results = (with_baselines if baseline else measure)(fitted.scorer, holdout, errors + rankings)
+    if overlap := overlap_warning(holdout):
+        warn(overlap)
+    return results

@@ -7,18 +7,24 @@
 'epoch'
 """
 
+from collections.abc import Sequence
 from dataclasses import replace
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from fastmf._system.checks import check_integer
-from fastmf.backends.base import ITEMS, USERS
-from fastmf.evaluation.evaluate import RANKED_USERS, measure
-from fastmf.models.fitted.model import FittedModel
-from fastmf.scoring.baselines import biases_only, popularity
-from fastmf.scoring.factors import ROLES
+from fastmf.backends.base import ITEMS, ROLES, USERS
+from fastmf.backends.dense import Codes, Indices
+from fastmf.data.read.reading import as_interactions
+from fastmf.evaluation.evaluate import RANKED_USERS, Metric, measure
+from fastmf.fitted.arguments import Data
+from fastmf.fitted.factors import Factors, factors_of
+from fastmf.fitted.popularity import Popularity
+from fastmf.fitted.scorer import Scorer
+from fastmf.models.base import Model
+from fastmf.selection.holdout import NOTHING_TO_RANK, Holdout, held_out
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,20 +53,20 @@ def _prepared(ax: "Axes | None", across: str, up: str) -> "Axes":
     return ax
 
 
-def _legend(ax: "Axes", handles: list[Any]) -> None:
+def _legend(ax: "Axes", handles: Sequence[object]) -> None:
     ax.legend(
         handles=handles, loc="lower right", bbox_to_anchor=(1, 1), ncols=2, frameon=False, borderaxespad=0
     )
 
 
-def learning_curve(model: FittedModel, *, ax: "Axes | None" = None) -> "Axes":
+def learning_curve(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """The loss after each epoch and, if the fit had validation data, the score on that."""
-    if not model.__sklearn_is_fitted__():
-        raise model._not_fitted()
-    ax, history = _prepared(ax, "epoch", "training loss"), model.history_
+    history = model.history_
+    ax = _prepared(ax, "epoch", "training loss")
 
-    def curve(on: Any, key: str, color: str) -> list[Any]:
-        epochs, values = ([record[name] for record in history] for name in ("epoch", key))
+    def curve(on: "Axes", key: str, color: str) -> list[object]:
+        epochs = [record["epoch"] for record in history]
+        values = [record[key] for record in history]
         return list(on.plot(epochs, values, ".-", color=color, label=on.get_ylabel()))
 
     lines = curve(ax, "loss", MODEL_COLOR)
@@ -72,11 +78,16 @@ def learning_curve(model: FittedModel, *, ax: "Axes | None" = None) -> "Axes":
     return ax
 
 
-def dimension_strengths(model: FittedModel, *, ax: "Axes | None" = None) -> "Axes":
+def dimension_strengths(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     """The singular values of U Vᵀ, scaled to what each dimension adds to a score, as a root mean square."""
-    users, items = model._factors.sides
+    factors = factors_of(model._fitted.scorer)
+    if factors is None:
+        raise TypeError(f"{type(model).__name__} has no dimensions")
+    users, items = factors.sides
     squares = np.linalg.eigvals(users.gram @ items.gram).real.clip(0)
-    strengths = np.sqrt(np.sort(squares)[::-1] / users.known.sum() / items.known.sum())
+    strengths = np.sqrt(
+        np.sort(squares)[::-1] / np.count_nonzero(users.counts) / np.count_nonzero(items.counts)
+    )
     ax = _prepared(ax, "dimension", "contribution to a score (RMS)")
     width = 0.8 if len(strengths) <= 64 else 1
     ax.bar(np.arange(len(strengths)) + 1, strengths, width, color=MODEL_COLOR, snap=False)
@@ -85,59 +96,76 @@ def dimension_strengths(model: FittedModel, *, ax: "Axes | None" = None) -> "Axe
 
 
 def by_user_activity(
-    model: FittedModel, data: Any, *, k: int = 10, seen: Any = None, ax: "Axes | None" = None
+    model: Model,
+    data: Data,
+    *,
+    k: int = 10,
+    seen: Data | None = None,
+    exclude_seen: bool = True,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """RMSE, or NDCG@k for implicit data, on held-out `data`, by the user's entries in the fit."""
-    return _by_count(model, data, USERS, "ndcg", k, seen, ax)
+    return _by_count(model, _held(model, data, seen, exclude_seen), USERS, "ndcg", k, ax)
 
 
 def by_item_popularity(
-    model: FittedModel, data: Any, *, k: int = 10, seen: Any = None, ax: "Axes | None" = None
+    model: Model,
+    data: Data,
+    *,
+    k: int = 10,
+    seen: Data | None = None,
+    exclude_seen: bool = True,
+    ax: "Axes | None" = None,
 ) -> "Axes":
     """RMSE, or recall@k for implicit data, on held-out `data`, by the item's entries in the fit."""
-    return _by_count(model, data, ITEMS, "recall", k, seen, ax)
+    return _by_count(model, _held(model, data, seen, exclude_seen), ITEMS, "recall", k, ax)
 
 
-def _by_count(
-    model: FittedModel, data: Any, side: int, ranking: str, k: int, seen: Any, ax: "Axes | None"
-) -> "Axes":
-    factors, implicit = model._factors, model.IMPLICIT
-    metric = (ranking, check_integer("k", k, 1)) if implicit else ("rmse", 0)
-    name = f"{ranking}@{k}" if implicit else "rmse"
-    held = model._holdout(data, None, model._seen_with(seen) if implicit else None)
-    if implicit:
-        held = held.of_some_users(RANKED_USERS, 0)
-        users, items = held.relevant.users, held.relevant.items
-        held = replace(held, users=users, items=items, values=np.ones(len(items)), weights=None)
-    elif held.weights is not None:
-        held = held.take(held.weights > 0)
-    codes = held.pairs[side]
-    counts = np.where(codes >= 0, factors.sides[side].counts[codes], 0)
-    if len(counts) == 0:
-        raise ValueError("there is nothing to rank: the held-out data has no item that its user has not seen")
-
-    # Groups of about equally many entries, and one for the ids that the fit never met.
-    ordered = np.sort(counts[counts > 0])
-    firsts = np.unique(
-        np.r_[ordered[np.arange(GROUPS) * len(ordered) // GROUPS] if len(ordered) else [], counts.min()]
+def _held(model: Model, data: Data, seen: Data | None, exclude_seen: bool) -> Holdout:
+    """The held-out entries that count."""
+    entries = as_interactions(data, like=model)
+    if not model.IMPLICIT:
+        held = held_out(entries, model._fitted, model._threads, exclude_seen=False)
+        return held if held.weights is None else held.take(held.weights > 0)
+    held = held_out(entries, model._fitted, model._threads, exclude_seen, seen).of_some_users(RANKED_USERS, 0)
+    relevant = held.relevant
+    if len(relevant.items) == 0:
+        raise ValueError(NOTHING_TO_RANK)
+    return replace(
+        held, users=relevant.users, items=relevant.items, values=np.ones(len(relevant.items)), weights=None
     )
-    groups = [np.searchsorted(firsts, counts, "right") - 1 == at for at in range(len(firsts))]
+
+
+def _groups(counts: Codes) -> Indices:
+    """Groups of about equally many entries, and one for the ids that the fit never met."""
+    ordered = np.sort(counts[counts > 0])
+    firsts = ordered[np.arange(GROUPS) * len(ordered) // GROUPS] if len(ordered) else ordered
+    return np.searchsorted(np.union1d(firsts, [counts.min()]), counts, "right") - 1
+
+
+def _by_count(model: Model, held: Holdout, side: int, ranking: str, k: int, ax: "Axes | None") -> "Axes":
+    scorer, catalog = model._fitted.scorer, model._fitted.catalog
+    codes = held.pairs[side]
+    counts = np.where(codes >= 0, catalog.sides[side].counts[codes], 0)
+    numbers = _groups(counts)
+    groups = [numbers == number for number in np.unique(numbers)]
     labels = [_span(int(counts[group].min()), int(counts[group].max())) for group in groups]
     parts = [held.take(group) for group in groups]
 
-    better = "higher" if implicit else "lower"
-    ax = _prepared(ax, f"the {ROLES[side]}'s entries in the fit", f"{name} ({better} is better)")
-    baseline = ("popularity", popularity(factors)) if implicit else ("biases alone", biases_only(factors))
-    bars, digits = [], ".3f" if implicit else "#.3g"
-    for (label, scored), color, shift in (
-        (("model", factors), MODEL_COLOR, -0.2),
-        (baseline, BASELINE_COLOR, 0.2),
-    ):
-        heights = [measure(scored, part, [metric])[name] for part in parts]
+    scorers: dict[str, Scorer] = {"model": scorer}
+    if isinstance(scorer, Factors) and not model.IMPLICIT:
+        metric, better, digits = Metric("rmse", 0), "lower", "#.3g"
+        scorers["biases alone"] = scorer.biases_only()
+    else:
+        metric, better, digits = Metric(ranking, check_integer("k", k, 1)), "higher", ".3f"
+        scorers["popularity"] = Popularity.of(catalog.items.counts)
+    ax = _prepared(ax, f"the {ROLES[side]}'s entries in the fit", f"{metric} ({better} is better)")
+    bars = []
+    for label, color, shift in zip(scorers, (MODEL_COLOR, BASELINE_COLOR), (-0.2, 0.2), strict=True):
+        heights = [measure(scorers[label], part, [metric])[str(metric)] for part in parts]
         bars.append(ax.bar(np.arange(len(parts)) + shift, heights, 0.4, color=color, label=label))
-        ax.bar_label(
-            bars[-1], fmt=lambda height: f"{height:{digits}}".removeprefix("0"), fontsize=7, padding=2
-        )
+        texts = [f"{height:{digits}}".removeprefix("0") for height in heights]
+        ax.bar_label(bars[-1], texts, fontsize=7, padding=2)
     ax.set_xticks(range(len(parts)), labels, fontsize=9)
     ax.margins(y=0.08)
     _legend(ax, bars)

@@ -1,21 +1,24 @@
 """An evaluation as one self-contained HTML page."""
 
+from __future__ import annotations
+
 import base64
 import io
-import os
 from collections.abc import Callable, Iterable
 from functools import partial
 from html import escape
-from typing import Any
 
 from fastmf._system.files import replacing
 from fastmf._system.progress import progress
 from fastmf._system.threads import on_models_threads
 from fastmf.data.read.reading import as_interactions
 from fastmf.evaluation import plots
-from fastmf.evaluation.describing import comparison, how_to_read, model_facts, overlap_warning
-from fastmf.evaluation.evaluate import evaluate
-from fastmf.models.fitted.model import FittedModel
+from fastmf.evaluation.describing import comparison_rows, how_to_read, model_facts
+from fastmf.evaluation.evaluate import evaluate, overlap_warning
+from fastmf.fitted.arguments import Data, FilePath
+from fastmf.fitted.factors import factors_of
+from fastmf.models.base import Model
+from fastmf.selection.holdout import held_out
 
 PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -55,14 +58,15 @@ th {{ font-weight: 600; white-space: nowrap }}
 
 @on_models_threads
 def report(
-    model: FittedModel,
-    data: Any,
-    path: str | os.PathLike[str],
+    model: Model,
+    data: Data,
+    path: FilePath,
     *,
     title: str | None = None,
     k: int = 10,
     metrics: str | Iterable[str] | None = None,
-    seen: Any = None,
+    seen: Data | None = None,
+    exclude_seen: bool = True,
 ) -> dict[str, float]:
     """Write `evaluate`'s results and the charts of `plots` as one HTML file, and return those results.
 
@@ -70,18 +74,20 @@ def report(
     """
     plots.require_matplotlib()
     held = as_interactions(data, like=model)
-    results = evaluate(model, held, k=k, metrics=metrics, seen=seen)
-    charts: list[tuple[str, Callable[..., Any], str]] = [
+    results = evaluate(model, held, k=k, metrics=metrics, seen=seen, exclude_seen=exclude_seen)
+    charts: list[tuple[str, Callable[..., object], str]] = [
         (
             "By user activity",
-            partial(plots.by_user_activity, model, held, k=k, seen=seen),
+            partial(plots.by_user_activity, model, held, k=k, seen=seen, exclude_seen=exclude_seen),
             "Held-out entries, in groups of about equal size. 0 stands for users new to the model.",
         ),
         (
             "By item popularity",
-            partial(plots.by_item_popularity, model, held, k=k, seen=seen),
+            partial(plots.by_item_popularity, model, held, k=k, seen=seen, exclude_seen=exclude_seen),
             "The same entries, grouped by their item. 0 stands for items new to the model.",
         ),
+    ]
+    of_factors: list[tuple[str, Callable[..., object], str]] = [
         (
             "Learning curve",
             partial(plots.learning_curve, model),
@@ -93,17 +99,19 @@ def report(
             "If the last bars are near zero or were dropped, a higher rank will not help.",
         ),
     ]
+    if factors_of(model._fitted.scorer) is not None:
+        charts += of_factors
     sections = []
     with progress("report", len(charts), " charts", model.verbose) as advance:
         for heading, draw, caption in charts:
             image = f'<img alt="Chart: {heading}" src="data:image/svg+xml;base64,{_drawn(draw)}">'
             sections.append(f"<section><h2>{heading}</h2>{image}<p>{caption}</section>")
             advance(1)
-    warning = overlap_warning(model, held)
+    warning = overlap_warning(held_out(held, model._fitted, model._threads, exclude_seen=False))
     page = PAGE.format(
         title=escape(title or f"Evaluation of {type(model).__name__}"),
-        warning=warning and f'<p class="warning">{escape(warning)}</p>',
-        metrics=_rows(comparison(results)),
+        warning=warning and f'<p class="warning">{escape(warning)}.</p>',
+        metrics=_rows(comparison_rows(results)),
         reading=how_to_read(model, results),
         facts=_rows((model_facts(model) | {"held-out data": held.summary()}).items()),
         charts="\n".join(sections),
@@ -117,7 +125,7 @@ def _rows(rows: Iterable[tuple[str, ...]]) -> str:
     return "".join("\n<tr><th>" + "<td>".join(map(escape, row)) for row in rows)
 
 
-def _drawn(draw: Callable[..., Any]) -> str:
+def _drawn(draw: Callable[..., object]) -> str:
     from matplotlib.figure import Figure
 
     figure, svg = Figure((6, 3.5), layout="constrained"), io.BytesIO()

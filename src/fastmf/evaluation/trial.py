@@ -1,19 +1,18 @@
-"""A fit on all entries that also tells how good it is, from a trial fit without a few of them."""
+"""How good a fit will be, from a trial fit that lacks a few of the entries."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 from fastmf._system.limits import usable_memory
-from fastmf.backends.base import Backend
+from fastmf.backends.base import USERS, Backend
 from fastmf.data.interactions import Interactions
-from fastmf.evaluation.describing import chosen_parameters
-from fastmf.evaluation.evaluate import RANKED_USERS, evaluate, with_baselines
-from fastmf.models.model import Model
-from fastmf.models.training.search import MIN_ENTRIES, holding_out
+from fastmf.evaluation.evaluate import RANKED_USERS, Metric, with_baselines
+from fastmf.fitted.arguments import Features
+from fastmf.models.base import Model
+from fastmf.selection.holdout import held_out
+from fastmf.selection.search import MIN_ENTRIES, holding_out
 
-LARGE = 1_000_000  # entries, from which on a second whole fit is worth saving
-SAMPLE = 5_000_000  # entries of a trial that cannot be continued
+# A trial has a tenth of the entries, by whole users, but no fewer and no more than these.
+LEAST_ENTRIES, MOST_ENTRIES = 1_000_000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -25,50 +24,29 @@ class Trial:
 
 def headline(model: Model, held: Interactions) -> dict[str, float]:
     """The main metrics beside their baselines."""
+    fitted = model._fitted
+    holdout = held_out(held, fitted, model._threads, exclude_seen=model.IMPLICIT)
     if not model.IMPLICIT:
-        return evaluate(model, held, metrics=["rmse", "mae"])
-    ranked = model._holdout(held, None, model._seen_with(None)).of_some_users(RANKED_USERS, model._seed())
-    return with_baselines(model._factors, ranked, [("ndcg", 10), ("recall", 10)])
+        return with_baselines(fitted.scorer, holdout, [Metric("rmse", 0), Metric("mae", 0)])
+    ranked = holdout.of_some_users(RANKED_USERS, model._seed())
+    return with_baselines(fitted.scorer, ranked, [Metric("ndcg", 10), Metric("recall", 10)])
 
 
-def fit_with_trial(
+def run_trial(
     model: Model,
     backend: Backend,
     max_held: int,
-    announce: Callable[[Trial], None],
-    *,
-    in_memory: bool,
-    init: Model | None = None,
-    checkpoint: str | None = None,
-    **features: Any,
-) -> None:
-    """Fit `model` on all of `backend`. Before that, `announce` a trial, unless there are too few entries.
-
-    On large data in memory the trial goes on for one epoch on all entries. Otherwise it is `model.fit`.
-    """
+    user_features: Features | None = None,
+    item_features: Features | None = None,
+) -> Trial | None:
+    """Of a copy of `model`. None if there are too few entries to tell anything."""
     count = backend.summary.count
-    goes_on = in_memory and count > max(LARGE, 20 * max_held) and init is None and checkpoint is None
-    if count >= MIN_ENTRIES:
-        size = count if goes_on else int(min(SAMPLE, usable_memory() / 100))
-        trial = type(model)(**model.get_params())
-        with holding_out(backend, size, max_held, model.IMPLICIT, model._seed()) as (inner, out):
-            trial.fit(inner, **features)  # Never from `init`, which may know the held entries by heart.
-            held = Interactions(*inner.ids, out.users, out.items, out.values, out.weights)
-            if held.weights is None or held.weights.any():
-                announce(Trial(headline(trial, held), len(held), inner.shape[0] / backend.shape[0]))
-        if goes_on:
-            _finish(model, trial, backend, features)
-            return
-        del trial, inner, out
-    model.fit(backend, init=init, checkpoint=checkpoint, **features)
-
-
-def _finish(model: Model, trial: Model, backend: Backend, features: dict[str, Any]) -> None:
-    parameters = model.get_params()
-    model.set_params(**chosen_parameters(trial), epochs=1)
-    model.fit(backend, init=trial, **features).set_params(**parameters)
-    last = trial.history_[-1]
-    later = [
-        record | {key: record[key] + last[key] for key in ("epoch", "seconds")} for record in model.history_
-    ]
-    model.history_ = trial.history_ + later
+    if count < MIN_ENTRIES:
+        return None
+    size = min(max(count // 10, LEAST_ENTRIES), MOST_ENTRIES, int(usable_memory() / 100))
+    with holding_out(backend, size, max_held, model.IMPLICIT, model._seed()) as (inner, out):
+        if out.weights is not None and not out.weights.any():
+            return None
+        trial = replace(model).fit(inner, user_features=user_features, item_features=item_features)
+        held = Interactions(*inner.ids, out.users, out.items, out.values, out.weights)
+        return Trial(headline(trial, held), len(held), inner.shape[USERS] / backend.shape[USERS])

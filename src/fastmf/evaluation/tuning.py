@@ -1,32 +1,43 @@
 """Cross-validation over a grid of parameters."""
 
+from __future__ import annotations
+
+import math
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
 
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.progress import progress
 from fastmf._system.threads import blas_limit, on_models_threads
-from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.base import ITEMS
 from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import Mask
+from fastmf.backends.opening import open_backend
 from fastmf.data.interactions import Interactions
 from fastmf.data.read.reading import as_interactions
-from fastmf.evaluation.evaluate import RANKED_USERS, measure, wanted_metrics
-from fastmf.evaluation.warm_path import WarmPath, can_follow, without_auto
-from fastmf.models.model import Model
-from fastmf.scoring.factors import Factors
-from fastmf.scoring.holdout import Holdout
-from fastmf.scoring.seen import Seen
+from fastmf.evaluation.evaluate import RANKED_USERS, Metric, measure, wanted_metrics
+from fastmf.fitted.arguments import Data
+from fastmf.fitted.catalog import Catalog
+from fastmf.fitted.fitted_model import Parameters, Record, Value
+from fastmf.fitted.scorer import Scorer
+from fastmf.models.als import ALS
+from fastmf.models.base import Model
+from fastmf.models.implicit.implicit_als import ImplicitALS
+from fastmf.selection.holdout import Holdout
+from fastmf.selection.training import Job
+from fastmf.selection.warm_path import WarmPath
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 Kind = TypeVar("Kind", bound=Model)
 
+ENOUGH_EPOCHS = 10  # A fit that is stopped sooner still depends on where it began.
 SMALL = 300_000  # With fewer entries one fit cannot keep several threads busy.
 # A warm fit stops when an epoch takes less than ROUGH off the loss; within CLOSE of the best score, FINE.
 ROUGH, FINE, CLOSE = 2e-3, 4e-4, 0.01
@@ -37,95 +48,112 @@ class Tuning(Generic[Kind]):
     """What `tune` found. `best_score` is the mean of `metric` over the folds."""
 
     best_model: Kind
-    best_params: dict[str, Any]
+    best_params: Parameters
     best_score: float
     metric: str
-    table: "pa.Table"
+    table: pa.Table
 
 
 class Fold:
     """One fold's training entries, built once, and the held-out ones that score every fit of them."""
 
     def __init__(
-        self, model: Model, data: Interactions, held: Any, metric: tuple[str, int], seed: int, threads: int
+        self, model: Model, data: Interactions, held: Mask, metric: Metric, seed: int, threads: int
     ) -> None:
-        matrix = data.take(~held).to_matrix(model._duplicates, threads)
-        self.backend = CpuBackend(replace(matrix, by_item=CpuBackend(matrix, threads).rows(ITEMS)), threads)
-        if self.backend.summary.weight == 0:
+        backend = open_backend(data.take(~held), model.IMPLICIT, model.USES_TIMES, threads)
+        assert isinstance(backend, CpuBackend)
+        if backend.summary.weight == 0:
             raise ValueError("there is nothing to fit: a fold leaves no entry with any weight")
-        rows, (name, k) = self.backend.rows(USERS), metric
-        seen = Seen(rows.offsets, rows.indices)
-        self.holdout = Holdout.of(data.take(held), self.backend.ids, model.IMPLICIT, seen, threads)
-        if k and name != "coverage":
+        backend.matrix = replace(backend.matrix, by_item=backend.rows(ITEMS))  # so that no fit frees them
+        catalog = Catalog.of(backend, model.IMPLICIT)
+        self.backend, self.metric = backend, metric
+        self.holdout = Holdout.of(data.take(held), catalog, catalog.seen, threads)
+        if metric.k and metric.name != "coverage":
             self.holdout = self.holdout.of_some_users(RANKED_USERS, seed)
-        self.metric = metric
 
-    def cost(self, factors: Factors) -> float:
+    def cost(self, scorer: Scorer) -> float:
         """The score, negated if it is of a ranking, where more is better."""
-        (score,) = measure(factors, self.holdout, [self.metric]).values()
-        return -score if self.metric[1] else score
+        (score,) = measure(scorer, self.holdout, [self.metric]).values()
+        return -score if self.metric.k else score
+
+
+def warm_paths(models: list[Model]) -> list[list[int]]:
+    """The positions of the models that can go on from one another, by falling λ."""
+    same_epochs = len({model.get_params().get("epochs") for model in models}) == 1  # A warm start hides them.
+    groups: dict[str | int, list[tuple[float, int]]] = {}
+    for at, model in enumerate(models):
+        if (
+            same_epochs
+            and isinstance(model, ALS | ImplicitALS)
+            and not model.nonnegative
+            and model.regularization != "auto"
+            and (model.epochs or math.inf) >= ENOUGH_EPOCHS
+        ):
+            groups.setdefault(repr(replace(model, regularization=0)), []).append((-model.regularization, at))
+        else:
+            groups[at] = [(0, at)]
+    return [[at for _, at in sorted(group)] for group in groups.values()]
 
 
 class Search:
     """The cost of each of `models` on each fold, infinite until it is known."""
 
-    def __init__(self, models: list[Any], cv: int, seed: int) -> None:
-        self.models, self.seed, self.costs = models, seed, np.full((len(models), cv), np.inf)
+    def __init__(self, models: list[Model], cv: int, seed: int, advance: Callable[..., None]) -> None:
+        self.models, self.seed, self.advance = models, seed, advance
+        self.costs = np.full((len(models), cv), np.inf)
+        self.chosen: dict[int, Parameters] = {}  # for "auto", by the first fold
         self.stopped = False
-        self.chosen: dict[int, Model] = {}  # with "auto" as the first fold settled it
-        groups: dict[Any, list[int]] = {}
-        same_epochs = len({model.epochs for model in models}) == 1  # A warm start would hide their effect.
-        for at, model in enumerate(models):
-            key = repr(replace(model, regularization=0)) if same_epochs and can_follow(model) else at
-            groups.setdefault(key, []).append(at)
-        # The positions of models that can go on from one another, by falling λ.
-        self.paths = [
-            sorted(group, key=lambda at: -models[at].regularization) if group[1:] else group
-            for group in groups.values()
-        ]
 
     def may_win(self, at: int) -> bool:
         """Whether this setting came near the best on the first fold."""
         best = self.costs[:, 0].min()
         return bool(self.costs[at, 0] <= best + CLOSE * abs(best))
 
-    def _stops(self, record: Any = None) -> bool:
+    def stops(self, record: Record) -> bool:
         return self.stopped
 
-    def run(self, number: int, fold: Fold, advance: Callable[..., None]) -> None:
-        for path in self.paths:
-            own_seed = self.models[path[0]].random_state
-            warm = WarmPath(fold.backend, self.seed if own_seed is None else own_seed)
+    def run(self, number: int, fold: Fold) -> None:
+        for path in warm_paths(self.models):
+            warm = WarmPath()
             for step, at in enumerate(path):
                 if self.stopped:
                     return
                 if len(path) == 1:
-                    factors = replace(self.models[at]).fit(fold.backend, callback=self._stops)._factors
+                    scorer = replace(self.models[at]).fit(fold.backend, callback=self.stops)._fitted.scorer
                 else:
                     # The first fold can only go by how the previous λ did.
                     careful = self.may_win(at if number else path[step - 1])
-                    anew = careful or number == 0
-                    model = without_auto(self.models[at], warm.job) if anew else self.chosen[at]
-                    self.chosen.setdefault(at, model)
-                    factors = warm.fit(model, FINE if careful else ROUGH, self._stops)
-                self.costs[at, number] = fold.cost(factors)
-                advance(1)
+                    scorer = self.go_on(warm, at, fold, careful)
+                self.costs[at, number] = fold.cost(scorer)
+                self.advance(1)
 
-    def run_all(self, fold: Callable[[int, int], Fold], threads: int, small: bool, advance: Any) -> None:
+    def go_on(self, warm: WarmPath, at: int, fold: Fold, careful: bool) -> Scorer:
+        model = replace(self.models[at])
+        assert isinstance(model, ALS | ImplicitALS)
+        if not careful:
+            model.set_params(**self.chosen.get(at, {}))
+        training = model._begin(
+            Job(fold.backend, self.seed if model.random_state is None else model.random_state)
+        )
+        if isinstance(model, ImplicitALS):
+            self.chosen.setdefault(at, training.chosen())
+        return warm.fit(training, model.epochs, FINE if careful else ROUGH, self.stops)
+
+    def run_all(self, fold: Callable[[int, int], Fold], threads: int, small: bool) -> None:
         """`fold(number, threads)` builds a fold. After the first, `small` ones run side by side."""
         cv = self.costs.shape[1]
         together = min(threads, cv - 1) if small else 1
         for number in range(1 if together > 1 else cv):
-            self.run(number, fold(number, threads), advance)
+            self.run(number, fold(number, threads))
         if together > 1:
             with ThreadPoolExecutor(together) as pool:
                 try:
-                    list(pool.map(lambda n: self.run(n, fold(n, threads // together), advance), range(1, cv)))
+                    list(pool.map(lambda n: self.run(n, fold(n, threads // together)), range(1, cv)))
                 finally:
                     self.stopped = True  # After Ctrl-C or an error, the others end with their current epoch.
 
 
-def _values(name: str, values: Any) -> list[Any]:
+def _values(name: str, values: Value | Iterable[Value]) -> list[Value]:
     listed = values if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     plain = [value.item() if isinstance(value, np.generic) else value for value in listed]
     if not plain:
@@ -133,7 +161,7 @@ def _values(name: str, values: Any) -> list[Any]:
     return plain
 
 
-def _column(values: list[Any]) -> "pa.Array":
+def _column(values: list[Value]) -> pa.Array:
     import pyarrow as pa
 
     text = any(isinstance(value, str) for value in values)  # "auto" may stand among numbers.
@@ -142,7 +170,12 @@ def _column(values: list[Any]) -> "pa.Array":
 
 @on_models_threads
 def tune(
-    model: Kind, data: Any, cv: int = 5, metric: str | None = None, refit: bool = True, **grid: Any
+    model: Kind,
+    data: Data,
+    cv: int = 5,
+    metric: str | None = None,
+    refit: bool = True,
+    **grid: Value | Iterable[Value],
 ) -> Tuning[Kind]:
     """Cross-validate every combination of the parameter values in `grid`, on `cv` folds of the pairs.
 
@@ -165,34 +198,36 @@ def tune(
     import pyarrow as pa
 
     if not isinstance(model, Model):
-        raise TypeError(f"model must be a fastmf factorization model such as ALS(), not {model!r}")
+        raise TypeError(f"model must be a fastmf model such as ALS(), not {model!r}")
     check_integer("cv", cv, 2)
     check_choice("refit", refit, (False, True))
     default = "ndcg" if model.IMPLICIT else "rmse"
-    ((name, k),) = wanted_metrics([default if metric is None else metric], model.IMPLICIT, 10)
-    settings = [
-        dict(zip(grid, values, strict=True)) for values in product(*map(_values, grid, grid.values()))
+    (judged_by,) = wanted_metrics([default if metric is None else metric], model.IMPLICIT, 10)
+    combinations = product(*(_values(name, values) for name, values in grid.items()))
+    settings = [dict(zip(grid, values, strict=True)) for values in combinations]
+    models: list[Model] = [
+        replace(model).set_params(**setting).set_params(verbose=False) for setting in settings
     ]
-    models = [replace(model).set_params(**setting | {"verbose": False}) for setting in settings]
     for candidate in models:
         candidate._check_parameters()
 
     seed = model._seed()
-    model._require_values(data := as_interactions(data))
-    folds, search = data.folds(cv, seed), Search(models, cv, seed)
-    costs = search.costs
+    entries = as_interactions(data)
+    model._require_values(entries)
+    folds = entries.folds(cv, seed)
 
     def fold(number: int, threads: int) -> Fold:
-        return Fold(model, data, folds == number, (name, k), seed, threads)
+        return Fold(model, entries, folds == number, judged_by, seed, threads)
 
-    with blas_limit(1), progress("cross-validation", costs.size, " fits", model.verbose) as advance:
-        search.run_all(fold, model._threads, len(data) <= SMALL, advance)
+    with blas_limit(1), progress("cross-validation", len(models) * cv, " fits", model.verbose) as advance:
+        search = Search(models, cv, seed, advance)
+        search.run_all(fold, model._threads, small=len(entries) <= SMALL)
 
-    best, label = int(costs.mean(axis=1).argmin()), f"{name}@{k}" if k else name
-    scores = np.abs(costs).mean(axis=1)
+    best = int(search.costs.mean(axis=1).argmin())
+    scores = np.abs(search.costs).mean(axis=1)
     columns = {parameter: _column([setting[parameter] for setting in settings]) for parameter in grid}
-    table = pa.table(columns | {label: scores, f"{label}_std": costs.std(axis=1)})
+    table = pa.table(columns | {str(judged_by): scores, f"{judged_by}_std": search.costs.std(axis=1)})
     best_model = replace(model).set_params(**settings[best])
     if refit:
-        best_model.fit(data)
-    return Tuning(best_model, settings[best], float(scores[best]), label, table)
+        best_model.fit(entries)
+    return Tuning(best_model, settings[best], float(scores[best]), str(judged_by), table)

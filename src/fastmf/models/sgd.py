@@ -1,76 +1,33 @@
-"""Stochastic gradient descent for ratings."""
+"""Stochastic gradient descent for ratings. At each entry, with e = rᵢⱼ − r̂ᵢⱼ:
+
+uᵢ += stepᵢ (e vⱼ − λuᵢ),  vⱼ += stepⱼ (e uᵢ − λvⱼ),  and likewise the biases.
+"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmf._system.checks import check_number
 from fastmf.backends.base import SIDES, Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import zeros
-from fastmf.backends.grid import Grid
+from fastmf.backends.grid import Grid, Steps
 from fastmf.data.read.spark_frames import is_spark
+from fastmf.fitted.arguments import Data
+from fastmf.fitted.fitted_model import Parameters
 from fastmf.models.als import search_regularization
-from fastmf.models.penalized import starting_spread
-from fastmf.models.ratings import Objective, PenalizedRatings
-from fastmf.models.training.base import Job, Training, require_room
+from fastmf.models.factorization import Factorization, NumberOrAuto, starting_spread
+from fastmf.models.penalty import PenalizedFactors, Penalty, check_penalty
+from fastmf.selection.training import Job, Training, require_room
 
 BIAS, ENERGY, BIAS_SHRINK = range(3)  # columns of a row's state in the kernel
 SLOWING = 0.02  # A row's step has halved once it has met squared errors of 3 / SLOWING.
 BIAS_SHARE = 0.25  # of the vectors' step
 
 
-class Descent(Training):
-    STATE = (*Training.STATE, "states")
-    TOLERANCE = 5e-4
-
-    def __init__(self, job: Job, model: "SGD", objective: Objective, backend: CpuBackend) -> None:
-        low, high = starting_spread(model.rank, objective.nonnegative)
-        super().__init__(backend, model.rank, model.biases, job.seed, (low / 3, high / 3))
-        self.objective, self.rate, self.seed = objective, float(model.learning_rate), job.seed
-        if job.init is not None:
-            self.warm_start(job.init.factors, objective.nonnegative)
-        self.states = [zeros(n, 4) for n in backend.shape]
-        for state, own, totals in zip(self.states, self.sides, backend.totals, strict=True):
-            # Rows carried over are near their optimum, so they start with the steps of a fit well under way.
-            state[:, ENERGY] = 1 + self.warm * 5 * SLOWING * totals / backend.summary.mean_weight
-            state[:, BIAS_SHRINK] = objective.bias_regularization / np.where(totals > 0, totals, np.inf)
-            if own.biases is not None:
-                state[:, BIAS] = own.biases
-        self.grid = Grid(backend, seed=job.seed, **self.units.reading(backend.origin))
-
-    def epoch(self) -> float:
-        summary = self.backend.summary
-        error = self.grid.descend(
-            [own.vectors for own in self.sides],
-            self.states,
-            np.random.default_rng([self.seed, len(self.losses)]),
-            rate=self.rate,
-            bias_share=BIAS_SHARE * self.biased,
-            slowing=SLOWING,
-            shrink=self.objective.regularization / self.units.scale,
-            nonnegative=self.objective.nonnegative,
-        )
-        # A constant prediction has a mean squared error of 1 in these units.
-        if not error / summary.weighed < (100 if self.warm and not self.losses else 2):
-            unlike = ", or init was fitted to very different ratings" * self.warm
-            raise ValueError(f"SGD diverged: learning_rate={self.rate:g} is too large for this data{unlike}")
-        for own, state in zip(self.sides, self.states, strict=True):
-            if own.biases is not None:
-                own.biases[:] = state[:, BIAS]
-        penalty = sum(self.objective.penalty(self, side) for side in SIDES)
-        return self.units.scale**2 * (error * summary.mean_weight + penalty)
-
-    def finish(self) -> None:
-        del self.grid
-
-    def learned(self) -> dict[str, Any]:
-        return super().learned() | vars(self.objective)
-
-
 @dataclass(eq=False, repr=False, kw_only=True)
-class SGD(PenalizedRatings):
+class SGD(Factorization):
     """`ALS`'s model by stochastic gradient descent, with a step that adapts to each user and item.
 
     As is usual for SGD, λ is charged at every entry:
@@ -87,21 +44,92 @@ class SGD(PenalizedRatings):
     (1,)
     """
 
+    regularization: NumberOrAuto = "auto"
+    nonnegative: bool = False
+    biases: bool = True
+    bias_regularization: NumberOrAuto = "auto"
     learning_rate: float = 0.15
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
+        check_penalty(self)
         check_number("learning_rate", self.learning_rate, positive=True)
 
-    def _backend(self, data: Any, y: Any = None) -> Backend:
+    def _backend(self, data: Data, y: ArrayLike | None = None) -> Backend:
         if is_spark(data):
             raise ValueError("SGD runs on one machine only: on Spark use ALS or BayesianALS")
         return super()._backend(data, y)
 
     def _begin(self, job: Job) -> Training:
         require_room(job.backend, self.rank)
-        assert isinstance(job.backend, CpuBackend)
-        objective = Objective.of(self, job.backend, per_entry=True)
+        penalty = Penalty.of(self, job.backend, per_entry=True)
         if self.regularization == "auto":
-            objective = search_regularization(job, self, objective)[0]
-        return Descent(job, self, objective, job.backend)
+            penalty = search_regularization(job, self, penalty)[0]
+        return Descent(job, self, penalty)
+
+    @property
+    def regularization_(self) -> float:
+        return self._factors_as(PenalizedFactors).penalty.regularization
+
+    @property
+    def bias_regularization_(self) -> float:
+        return self._factors_as(PenalizedFactors).penalty.bias_regularization
+
+
+class Descent(Training):
+    STATE = (*Training.STATE, "states")
+    TOLERANCE = 5e-4
+
+    def __init__(self, job: Job, model: SGD, penalty: Penalty) -> None:
+        backend = job.backend
+        assert isinstance(backend, CpuBackend)
+        low, high = starting_spread(model.rank, penalty.nonnegative)
+        super().__init__(job, model.rank, model.biases, (low / 3, high / 3))
+        self.penalty, self.seed = penalty, job.seed
+        self.steps = Steps(
+            rate=float(model.learning_rate),
+            slowing=SLOWING,
+            bias_share=BIAS_SHARE * self.biased,
+            shrink=penalty.regularization / self.units.scale,
+            nonnegative=penalty.nonnegative,
+        )
+        if job.init is not None:
+            self.warm_start(job.init, penalty.nonnegative)
+        self.states = [zeros(n, 4) for n in backend.shape]
+        for state, own, totals in zip(self.states, self.sides, backend.totals, strict=True):
+            # Rows carried over are near their optimum, so they start with the steps of a fit well under way.
+            state[:, ENERGY] = 1 + self.warm * 5 * SLOWING * totals / backend.summary.mean_weight
+            state[:, BIAS_SHRINK] = penalty.bias_regularization / np.where(totals > 0, totals, np.inf)
+            if own.biases is not None:
+                state[:, BIAS] = own.biases
+        self.grid = Grid(backend, self.units.mean - backend.origin, 1 / self.units.scale, job.seed)
+
+    def epoch(self) -> float:
+        summary = self.backend.summary
+        order = np.random.default_rng([self.seed, len(self.losses)])
+        error = self.grid.descend([own.vectors for own in self.sides], self.states, order, self.steps)
+        self.require_stable(error / summary.weighed)
+        for own, state in zip(self.sides, self.states, strict=True):
+            if own.biases is not None:
+                own.biases[:] = state[:, BIAS]
+        penalty = sum(self.penalty.of_side(self, side) for side in SIDES)
+        return self.units.scale**2 * (error * summary.mean_weight + penalty)
+
+    def require_stable(self, mean_squared_error: float) -> None:
+        """A constant prediction has a mean squared error of 1 in training units."""
+        limit = 100 if self.warm and not self.losses else 2
+        if not mean_squared_error < limit:
+            message = f"SGD diverged: learning_rate={self.steps.rate:g} is too large for this data"
+            if self.warm:
+                message += ", or init was fitted to very different ratings"
+            raise ValueError(message)
+
+    def finish(self) -> None:
+        del self.grid
+        super().finish()
+
+    def chosen(self) -> Parameters:
+        return self.penalty.chosen()
+
+    def result(self, final: bool) -> PenalizedFactors:
+        return PenalizedFactors.of(self, self.penalty, final)

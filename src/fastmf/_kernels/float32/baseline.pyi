@@ -46,6 +46,8 @@ def solve_rows(
     diagonal: _Floats,
     moments: _Floats | None,
     coupling: _Floats | None,
+    row_weights: _Floats | None,
+    neighbor_weights: _Floats | None,
     extra_diagonal: tuple[_Floats, _Floats] | None,
     pull: tuple[_Floats, _Floats] | None,
     method: int,

@@ -35,6 +35,8 @@ cdef struct Problem:
     const int32_t* indices
     const float* values
     const float* weights
+    const float* row_weights  # wⱼ is also multiplied by the row's and by the neighbour's
+    const float* neighbor_weights
     int64_t end
     const float* fixed
     const float* fixed_biases
@@ -91,6 +93,15 @@ cdef inline void stage(const Problem* p, Entries out, int64_t first, Py_ssize_t 
     if p.weights != NULL:
         for j in range(out.count):
             out.weights[j] *= p.weights[first + j]
+    if p.neighbor_weights != NULL:
+        for j in range(out.count):
+            out.weights[j] *= p.neighbor_weights[indices[j]]
+
+
+cdef inline void scale_weights(Entries row, float factor) noexcept nogil:
+    cdef Py_ssize_t j
+    for j in range(row.count):
+        row.weights[j] *= factor
 
 
 cdef inline vec first_lanes(Py_ssize_t count) noexcept nogil:
@@ -101,7 +112,7 @@ cdef inline vec first_lanes(Py_ssize_t count) noexcept nogil:
 cdef inline float total_weight(const Problem* p, Entries row) noexcept nogil:
     cdef vec total = vsplat(0)
     cdef Py_ssize_t j
-    if p.weights == NULL and (p.reading == RATINGS or p.reading == BINARY):
+    if p.weights == NULL and p.neighbor_weights == NULL and (p.reading == RATINGS or p.reading == BINARY):
         return row.count * row.weights[0]
     for j from 0 <= j < row.count by GROUP:
         total = vfma(first_lanes(row.count - j), vload_group(row.weights + j), total)

@@ -164,6 +164,8 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
     for i in range(size):
         team[i].entries = part_of(staged, offsets[i] - offsets[0], offsets[i + 1] - offsets[i])
         copy(team[i].diagonal, p.diagonal, width + LINE)
+        if p.row_weights != NULL:
+            scale_weights(team[i].entries, p.row_weights[first + i])
     add_rows_of(p.extra_diagonal, first, size, team.diagonal, p.span, True)
     add_rows_of(p.pull, first, size, team.image, p.span, False)
     for i in range(size):
@@ -238,6 +240,7 @@ def solve_rows(
     const float[::1] weights, const float[:, ::1] fixed, const float[::1] fixed_biases,
     float[:, ::1] vectors, float[::1] biases, float[::1] objectives, *, int reading, float center,
     float gain, const float[::1] diagonal, const float[::1] moments, const float[::1] coupling,
+    const float[::1] row_weights, const float[::1] neighbor_weights,
     extra_diagonal, pull, int method, int steps, float tolerance, float overshoot,
     float[:, ::1] scratch, int n_threads,
 ):
@@ -250,7 +253,8 @@ def solve_rows(
     cdef bint in_cache = fixed.shape[0] * width <= 2**23
     cdef Py_ssize_t ahead = GROUP if width >= 192 else NEAR if in_cache or width > 64 else FAR
     cdef Problem p = Problem(
-        &offsets[0], &indices[0], &values[0], first_of(weights), offsets[n_rows], &fixed[0, 0],
+        &offsets[0], &indices[0], &values[0], first_of(weights), first_of(row_weights),
+        first_of(neighbor_weights), offsets[n_rows], &fixed[0, 0],
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), ahead, reading, method,
         steps, center, gain, tolerance, overshoot, &diagonal[0], first_of(moments), first_of(coupling),
         as_table(extra_diagonal), as_table(pull), &vectors[0, 0], <float*>first_of(biases), &objectives[0],

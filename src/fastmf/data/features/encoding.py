@@ -104,7 +104,6 @@ class SparseColumns:
 
 
 Coding = Ramps | Tags | SparseColumns
-CODINGS = {kind.__name__: kind for kind in (Ramps, Tags, SparseColumns)}
 
 
 def _commonest(counts: NDArray[Any]) -> NDArray[np.intp]:
@@ -215,43 +214,19 @@ class FeatureEncoder:
                 out[run, first:stop] = group(table, table.rows[run])
         return out
 
-    def to_state(self) -> dict[str, Any]:
-        """Arrays, and lists that JSON can hold."""
-        state: dict[str, Any] = {"codings": []}
-        for at, group in enumerate(self.groups):
-            state["codings"].append([[type(coding).__name__, vars(coding)] for coding in group.codings])
-            state |= {f"{at}.mean": group.mean, f"{at}.projection": group.projection}
-        return state
-
-    @classmethod
-    def from_state(cls, state: dict[str, Any]) -> "FeatureEncoder":
-        """The reverse of `to_state`. Raises for anything that it could not have given."""
-        groups = [
-            Group(
-                [CODINGS[kind](**fields) for kind, fields in codings],
-                state[f"{at}.mean"],
-                state[f"{at}.projection"],
-            )
-            for at, codings in enumerate(state["codings"])
-        ]
-        for group in groups:
-            width, arrays = sum(coding.width for coding in group.codings), (group.mean, group.projection)
-            if not (
-                all(map(_is_sound, group.codings))
-                and len(set(map(type, group.codings))) == 1
-                and group.mean.shape == group.projection.shape[:-1] == (width,)
-                and all(array.dtype == np.float32 and np.isfinite(array).all() for array in arrays)
-            ):
+    def check(self) -> None:
+        """Raise unless the groups, which came from a file, could have come from `of`."""
+        for group in self.groups:
+            width = sum(coding.width for coding in group.codings)
+            one_kind = len(set(map(type, group.codings))) == 1
+            fits = group.mean.shape == group.projection.shape[:-1] == (width,)
+            if not (one_kind and fits and all(map(_is_sound, group.codings))):
                 raise ValueError("the features' encoding is out of range")
-        return cls(groups)
 
 
 def _is_sound(coding: Coding) -> bool:
-    if isinstance(coding, Ramps):
-        sound = bool(np.isfinite(coding.knots).all() and (np.diff(coding.knots) > 0).all())
-    elif isinstance(coding, Tags):
-        sound = set(map(type, coding.tags)) == {str}
-    else:
-        pairs = zip(coding.kept, coding.ranges, strict=True)
-        sound = all(type(at) is int and at >= 0 and 0 < size < np.inf for at, size in pairs)
-    return sound and isinstance(coding.name, str) and coding.width > 0
+    if isinstance(coding, Ramps) and not (np.diff(coding.knots) > 0).all():
+        return False
+    if isinstance(coding, SparseColumns):
+        return len(coding.kept) == len(coding.ranges) and min(coding.kept) >= 0 and min(coding.ranges) > 0
+    return coding.width > 0

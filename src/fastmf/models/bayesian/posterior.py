@@ -1,67 +1,139 @@
-"""What variational Bayes believes about one side, apart from the rows' means.
+"""A variational fit's state for one side: its rows' variances, and the prior that they share."""
 
-A row's variances depend on its entries almost only through their total weight. So they are kept for a few
-levels of weight and interpolated, and a row's sum over its neighbours' variances needs no pass over them.
-"""
-
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 
-from fastmf.backends.dense import LINE, Doubles, Floats, zeros
-from fastmf.backends.equations import Equations, with_bias
+from fastmf.backends.base import ITEMS, Backend
+from fastmf.backends.dense import Doubles, Floats
+from fastmf.backends.equations import Embedding
+from fastmf.fitted.side_features import SideFeatures
+from fastmf.models.bayesian.prior import Prior
+from fastmf.models.bayesian.variances import N_LEVELS, Variances, weight_levels
+from fastmf.models.bayesian.who_rated_what import CONSTANT, GROUPS, WIDTH, features_of, typical_count
+from fastmf.models.feature_regression import FeatureRegression
 
-N_LEVELS = LINE
 
-
-def weight_levels(totals: Doubles, unit: float) -> Doubles:
-    """Total weights from 0 to well past the largest, evenly spaced on a log scale."""
-    return unit * (np.geomspace(1, 2 * totals.max() / unit + 2, N_LEVELS) - 1)
-
-
-@dataclass(eq=False)
 class Posterior:
-    """In training units, over the coordinates of x = (vector, bias)."""
+    """Everything is over the coordinates of x = (vector, bias). The means of x stay with the training."""
 
-    STATE = ("prior_variances", "variances")
+    STATE = ("variances", "regression")
 
-    levels: Doubles  # (N_LEVELS,)
-    prior_variances: Doubles  # (rank + 1,)
-    variances: Doubles  # (N_LEVELS, rank + 1)
+    def __init__(
+        self,
+        side: int,
+        backend: Backend,
+        prior: Doubles,
+        sums: Floats,
+        basis: Floats,
+        given: SideFeatures | None,
+    ) -> None:
+        """`prior` holds the first variances. `sums` and `basis` come from `singular_vectors`."""
+        totals, counts = backend.totals[side], backend.counts[side]
+        self.side, self.basis, self.given = side, basis, given
+        self.typical_count = typical_count(counts)
+        levels = weight_levels(totals, backend.summary.mean_weight)
+        self.variances = Variances(levels, prior.copy(), np.zeros((N_LEVELS, len(prior))))
+        # How the rows, their weight, and the neighbours of each row of the other side spread over the levels.
+        blend = self.variances.blend(totals)
+        self.rows_at = (counts > 0).astype(np.float32) @ blend
+        self.weight_at = totals.astype(np.float32) @ blend
+        self.as_neighbors = backend.add_neighbors(1 - side, blend, weighted=True)
+        features, groups = features_of(sums, counts, self.typical_count), GROUPS
+        if given:
+            features = given.beside(features, side, backend)
+            groups = [*GROUPS, *given.groups(WIDTH)]
+        self.regression = FeatureRegression(features, blend, groups, len(prior), backend)
 
-    def blend(self, totals: Any) -> Floats:
-        """For each row, the weights on the levels that give its variances, which fall like 1 / total."""
-        at, knots = (-1 / (weights + self.levels[1]) for weights in (totals, self.levels))
-        position = np.interp(at, knots, np.arange(N_LEVELS))
-        below = position.astype(np.intp).clip(max=N_LEVELS - 2)
-        blend, rows = zeros(len(totals), N_LEVELS), np.arange(len(totals))
-        blend[rows, below], blend[rows, below + 1] = 1 - (position - below), position - below
-        return blend
+    @property
+    def n_rows(self) -> float:
+        """Those with entries."""
+        return self.rows_at.sum()
 
-    def update(self, precision_per_weight: Doubles) -> None:
-        """A row's precision is the prior's, plus this much for each unit of its entries' weight."""
-        self.variances = 1 / (1 / self.prior_variances + self.levels[:, None] * precision_per_weight)
+    @property
+    def summed_variances(self) -> Doubles:
+        return self.rows_at @ self.variances.posterior
 
-    def equations(
-        self, other: "Posterior", noise: Doubles, neighbor_levels: Floats, features: Floats, slopes: Doubles
-    ) -> Equations:
-        """The prior pulls a row to features @ slopes, and its neighbours' variances add to the ridge."""
-        ridge = noise / self.prior_variances
-        pull = slopes * ridge
-        return Equations(
-            with_bias(ridge[:-1], ridge[-1]),
-            extra_diagonal=(neighbor_levels, with_bias(other.variances[:, :-1], 0)),
-            pull=(features, with_bias(pull[:, :-1], pull[:, -1])),
+    @property
+    def information(self) -> Doubles:
+        """By level, the share of each coordinate that a row's entries decide and not its prior."""
+        return 1 - self.variances.posterior / self.variances.prior
+
+    def scatter(self, gram: Doubles, products: Doubles) -> Doubles:
+        """Σ E[(x − prior mean)(x − prior mean)ᵀ], given the means' Gram matrix and `regression.products`."""
+        return self.regression.residual_gram(gram, products) + np.diag(self.summed_variances)
+
+    def divergence(self, scatter: Doubles) -> float:
+        """Σ KL(posterior ‖ prior) over the rows."""
+        prior = self.variances.prior
+        entropy = self.rows_at @ (1 + np.log(self.variances.posterior / prior))
+        return float((scatter.diagonal() / prior - entropy).sum() / 2)
+
+    def transform(self, matrix: Doubles, prior_covariance: Doubles) -> None:
+        """Follow x ← x @ matrix, and take the prior's variances from this covariance of the old x."""
+        self.regression.transform(matrix, self.variances.prior)
+        self.variances.posterior = self.variances.posterior @ matrix**2
+        self.variances.prior = (prior_covariance @ matrix * matrix).sum(axis=0).clip(1e-8)
+
+    def add_dimensions(self, count: int) -> None:
+        """They start like the last one."""
+        variances = self.variances
+        rank = len(variances.prior) - 1
+        coordinates = [*range(rank), *[rank - 1] * count, rank]
+        variances.prior = variances.prior[coordinates]
+        variances.posterior = variances.posterior.take(coordinates, axis=1)
+        self.regression.insert([rank] * count)
+
+    def carry(self, old: Prior, own: Embedding) -> None:
+        """Go on from an earlier fit, whose rows `own` has taken over."""
+        variances, regression = self.variances, self.regression
+        variances.prior = old.variances.prior
+        variances.posterior = old.variances.blend(variances.levels) @ old.variances.posterior
+        shared = len(old.ridges) if len(old.ridges) == len(regression.ridges) else len(GROUPS)
+        regression.ridges[:shared] = old.ridges[:shared]
+        regression.start_from(regression.products(own))
+
+    def widen_prior(self, gram: Doubles, own: Embedding) -> None:
+        """What earlier features explained and these do not must fit in the prior, or it would be lost."""
+        residuals = self.regression.residual_gram(gram, self.regression.products(own)).diagonal()
+        self.variances.prior = np.maximum(self.variances.prior, residuals / self.n_rows)
+
+    def cold_slopes(self) -> Doubles:
+        """A row without entries is (1, side features) @ this.
+
+        A described item without entries may be obscure, like the average item, or just new, like the item of
+        the average rating. Counting items by the root of their weight is never far from either.
+        """
+        weights = np.sqrt(self.variances.levels) if self.side == ITEMS and self.given else None
+        return self.regression.cold_slopes(CONSTANT, weights)
+
+    def basis_slopes(self, first: int) -> Doubles:
+        """Guesses a later row's place in who rated what from its features from `first` on."""
+        some = slice(None, None, 1 + len(self.basis) // 4096)
+        features = self.regression.features[some, first:]
+        gram = (features.T @ features).astype(np.float64)
+        return np.linalg.solve(gram + np.eye(len(gram)), features.T @ self.basis[some])
+
+    def prior(self) -> Prior:
+        cold_basis_slopes = None
+        if self.given:
+            cold_basis_slopes = self.basis_slopes(CONSTANT)[: 1 + self.given.encoder.width].astype(np.float32)
+        return Prior(
+            variances=replace(self.variances),
+            slopes=self.regression.slopes.copy(),
+            ridges=self.regression.ridges.copy(),
+            center=self.cold_slopes()[0],
+            typical_count=self.typical_count,
+            basis_slopes=self.basis_slopes(0),
+            cold_basis_slopes=cold_basis_slopes,
         )
 
-
-def bordered(matrix: Doubles, corner: float) -> Doubles:
-    """A matrix over vectors extended to (vector, bias)."""
-    out = np.zeros(np.add(matrix.shape, 1))
-    out[:-1, :-1], out[-1, -1] = matrix, corner
-    return out
-
-
-def noise_per_coordinate(noise: float, caution: float, rank: int) -> Doubles:
-    return noise * np.r_[np.full(rank, caution), 1]
+    def fitted_cold_slopes(self, other_center: Doubles, scale: float) -> Floats | None:
+        """`cold_slopes` for rows after `center`, which takes away the constant's, and in the data's units."""
+        if not self.given:
+            return None
+        slopes = self.cold_slopes()[1 : 1 + self.given.encoder.width]
+        vectors = slopes[:, :-1]
+        biases = slopes[:, -1] + vectors @ other_center[:-1]
+        fitted = np.column_stack([vectors * scale**0.5, biases * scale])
+        return np.pad(fitted, [(1, 0), (0, 0)]).astype(np.float32)

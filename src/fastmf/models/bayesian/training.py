@@ -1,31 +1,33 @@
-"""Variational Bayes for the rating model: ALS whose penalties are learned along with the factors."""
+"""Variational Bayes for the rating model: ALS whose penalties are learned along with the factors.
 
-from copy import deepcopy
+An epoch solves the items and then the users, with a ridge of noise / prior variance. It then re-estimates the
+noise and the priors, rotates to the basis in which independent variances are nearly right, and prunes or
+adds dimensions.
+"""
+
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Doubles, Floats, padded_width, random_vectors, slices
+from fastmf.backends.dense import Doubles, padded_width
 from fastmf.backends.equations import CG
-from fastmf.models.bayesian.belief import Belief
-from fastmf.models.bayesian.posterior import bordered, noise_per_coordinate
-from fastmf.models.bayesian.result import with_beliefs
-from fastmf.models.bayesian.stored import StoredBelief, mean_of_centers, recenter
-from fastmf.models.bayesian.taste_for_new import POOLING, with_taste, without_taste
+from fastmf.fitted.factors import Factors
+from fastmf.models.bayesian.factors import BayesianFactors, BayesianSide
+from fastmf.models.bayesian.posterior import Posterior
+from fastmf.models.bayesian.prior import center, mean_of_centers, uncenter
+from fastmf.models.bayesian.variances import bordered, noise_per_coordinate
 from fastmf.models.bayesian.who_rated_what import WIDTH, singular_vectors
-from fastmf.models.fitted.state import Fitted
-from fastmf.models.training.base import Job, Training
-from fastmf.models.training.rotation import balancing
+from fastmf.models.rotation import balancing
+from fastmf.selection.training import Job, Training, starting_factors
 
-# The first beliefs, if biases leave a variance of 1. They are held for WARM_UP epochs. Too much noise at
+# The first priors, if biases leave a variance of 1. They are held for WARM_UP epochs. Too much noise at
 # the start would lose real dimensions, and so would many useless ones, whose variances count as noise.
 FIRST_RANK, FIRST_VARIANCE, FIRST_BIAS_VARIANCE, FIRST_NOISE = 32, 0.11, 0.2, 0.35
 WARM_UP = 2
-TRIAL = 7  # epochs that new dimensions get before they can be dropped
-FAINT = 5e-5  # A dimension is dropped if it adds less than this share of the noise to the predictions.
-STILL = 5e-5  # Converged when an epoch moves typical predictions by less than this share of the noise.
+TRIAL = 7  # epochs that new dimensions get before they can be pruned
+PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
+CONVERGED = 5e-5  # when an epoch moves typical predictions by less than this share of the noise
 
 
 @dataclass(frozen=True)
@@ -38,71 +40,86 @@ class Trial:
 
 
 class Variational(Training):
-    STATE = (*Training.STATE, "noise", "beliefs", "trial", "probes", "change")
+    STATE = (*Training.STATE, "noise", "posteriors", "trial", "probes", "change")
 
-    def __init__(self, job: Job, rank_limit: int, caution: float) -> None:
-        """The vectors are solved as if the noise were `caution` times what it is."""
-        backend, init = job.backend, job.init and replace(job.init, factors=without_taste(job.init))
-        self.rank_limit, self.caution, self.seed = rank_limit, caution, job.seed
+    def __init__(self, job: Job, rank_limit: int, inflation: float) -> None:
+        """The vectors are solved as if the noise were `inflation` times what it is."""
+        backend, init = job.backend, job.init
+        self.rank_limit, self.inflation, self.seed = rank_limit, inflation, job.seed
         self.max_rank = min(rank_limit, *(int(np.count_nonzero(counts)) for counts in backend.counts))
-        continues = init is not None and "noise" in init.learned and init.factors.rank <= self.max_rank
-        rank = min(self.max_rank, max(1 if continues else FIRST_RANK, init.factors.rank if init else 1))
-        super().__init__(backend, rank, True, job.seed, (-0.17, 0.17))
+        rank, earlier = FIRST_RANK, None
+        if init is not None:
+            factors = starting_factors(init)
+            if isinstance(factors, BayesianFactors):
+                earlier = factors if factors.trained_rank <= self.max_rank else None
+                users, items = map(factors.trained, factors.sides)
+                factors = Factors(users, items, factors.mean, biased=True)
+                init = replace(init, scorer=factors)
+            rank = factors.rank if earlier else max(FIRST_RANK, factors.rank)
+        rank = min(rank, self.max_rank)
+        super().__init__(job, rank, True, (-0.17, 0.17))
 
-        left = 1.0 if continues else max(self.baseline[1], 1e-4)
-        self.unit, self.warm_up = backend.summary.mean_weight, WARM_UP
-        self.noise = FIRST_NOISE * left * self.unit
+        unexplained = 1.0 if earlier else max(self.baseline.unexplained, 1e-4)
+        self.mean_weight = backend.summary.mean_weight
+        self.warm_up = WARM_UP
+        self.noise = FIRST_NOISE * unexplained * self.mean_weight
         if backend.summary.count > 2 * FIRST_RANK * max(backend.shape):
             self.noise *= 2  # Rows this long lose no dimension by it, and converge sooner.
         self.trial = Trial(rank, backend.summary.count, TRIAL)
-        self.probes, self.change = np.zeros((2, len(backend.typical_rows[USERS]))), np.inf
-        per_dimension = FIRST_VARIANCE * left**0.5 * np.minimum(1, FIRST_RANK / np.arange(1, rank + 1))
-        prior, (sums, bases) = np.r_[per_dimension, FIRST_BIAS_VARIANCE], singular_vectors(backend, job.seed)
-        self.beliefs = [Belief(s, backend, prior, sums[s], bases[s], job.features[s]) for s in SIDES]
+        self.probes = np.zeros((2, len(backend.typical_rows[USERS])))
+        self.change = np.inf
+        per_dimension = FIRST_VARIANCE * unexplained**0.5 * np.minimum(1, FIRST_RANK / np.arange(1, rank + 1))
+        prior = np.append(per_dimension, FIRST_BIAS_VARIANCE)
+        sums, bases = singular_vectors(backend, job.seed)
+        self.posteriors = [
+            Posterior(side, backend, prior, sums[side], bases[side], job.features[side]) for side in SIDES
+        ]
 
         self.start_alternating(init, nonnegative=False)
         if init is None:
-            self.sides[USERS].vectors *= left**0.25
-            for side in SIDES:
-                self.biases(side)[:] = self.baseline[0][side] / self.units.scale
-        elif continues:
-            self.carry_beliefs(init)
+            self.start_from_baseline(unexplained)
+        elif earlier:
+            self.carry_priors(earlier)
 
-    def carry_beliefs(self, init: Fitted) -> None:
+    def start_from_baseline(self, unexplained: float) -> None:
+        for side, own in enumerate(self.fetched(final=True)):
+            own.vectors *= unexplained**0.25
+            own.biases = self.baseline.biases[side] / np.float32(self.units.scale)
+            self.sides[side] = self.backend.place(own)
+
+    def carry_priors(self, earlier: BayesianFactors) -> None:
         """Go on from where another Bayesian fit ended."""
-        learned, stored = init.learned, [StoredBelief.of(init, side) for side in SIDES]
-        self.noise, self.warm_up = learned["noise"] * self.unit / learned["unit"], 0
-        self.biases(USERS)[:] -= mean_of_centers(stored[USERS].center, stored[ITEMS].center)
-        for side, own, belief in zip(SIDES, self.sides, self.beliefs, strict=True):
-            recenter(own, stored[side].center, stored[1 - side].center, undo=True)
-            own.vectors[~self.known(side)] = self.biases(side)[~self.known(side)] = 0
-            belief.carry(stored[side], own)
-            if "features" in init.factors.sides[side].extras:
-                belief.widen_prior(self.full_gram(side), own)
+        self.noise = earlier.noise * self.mean_weight / earlier.mean_weight
+        self.warm_up = 0
+        centers = [prior.center for prior in earlier.priors]
+        for side, own in enumerate(self.fetched(final=True)):
+            assert own.biases is not None
+            if side == USERS:
+                own.biases -= mean_of_centers(*centers)
+            uncenter(own, centers[side], centers[1 - side])
+            empty = self.backend.counts[side] == 0
+            own.vectors[empty] = own.biases[empty] = 0
+            self.sides[side] = self.backend.place(own)
+            self.posteriors[side].carry(earlier.priors[side], self.sides[side])
+            if earlier.sides[side].features is not None:
+                self.posteriors[side].widen_prior(self.full_gram(side), self.sides[side])
         # More dimensions are worth a new trial only if there are clearly more entries than at the last.
-        grown = self.trial.entries >= 1.1 * learned["tried_entries"]
-        self.trial = Trial(
-            int(learned["tried"]), self.trial.entries if grown else learned["tried_entries"], 1
-        )
+        grown = self.trial.entries >= 1.1 * earlier.tried_entries
+        self.trial = Trial(earlier.tried_rank, self.trial.entries if grown else earlier.tried_entries, 1)
         if grown and self.rank < self.max_rank:
             self.grow()
 
-    def biases(self, side: int) -> Floats:
-        biases = self.sides[side].biases
-        assert biases is not None
-        return biases
-
     def full_gram(self, side: int) -> Doubles:
         """Of the means of (vector, bias), without the terms that mix the two."""
-        return bordered(self.gram(side), np.square(self.biases(side)).sum(dtype=float))
+        return bordered(self.gram(side), self.backend.bias_squares(self.sides[side]))
 
     @property
     def noises(self) -> Doubles:
-        return noise_per_coordinate(self.noise, self.caution, self.rank)
+        return noise_per_coordinate(self.noise, self.inflation, self.rank)
 
     @property
-    def faint(self) -> float:
-        return FAINT * self.noise / self.unit
+    def least_strength(self) -> float:
+        return PRUNING * self.noise / self.mean_weight
 
     def epoch(self) -> float:
         """The loss is the variational free energy."""
@@ -111,23 +128,25 @@ class Variational(Training):
         self.solve(ITEMS)
         objective, item_squares = self.solve(USERS)
         grams = [self.full_gram(side) for side in SIDES]
-        products = [self.beliefs[side].regression.products(self.sides[side]) for side in SIDES]
+        products = [self.posteriors[side].regression.products(self.sides[side]) for side in SIDES]
 
-        count, learning = self.backend.summary.weighed, len(self.losses) >= self.warm_up
+        count = self.backend.summary.weighed
         error = self.expected_error(objective, item_squares, grams[USERS], products[USERS])
-        noise = max(error / count, 1e-6 * self.unit)
+        noise = max(error / count, 1e-6 * self.mean_weight)
+        learning = len(self.losses) >= self.warm_up
         settled = len(self.losses) >= self.trial.end and noise > 0.98 * self.noise
-        energy, priors = count * (np.log(2 * np.pi * noise * self.units.scale**2) + 1) / 2, []
-        for belief, gram, product in zip(self.beliefs, grams, products, strict=True):
-            scatter, variances = belief.scatter(gram, product), belief.posterior.prior_variances
-            energy += belief.divergence(scatter)
-            priors.append(scatter / belief.n_rows if learning else np.diag(variances))
+        energy = count * (np.log(2 * np.pi * noise * self.units.scale**2) + 1) / 2
+        covariances = []
+        for posterior, gram, product in zip(self.posteriors, grams, products, strict=True):
+            scatter, prior = posterior.scatter(gram, product), posterior.variances.prior
+            energy += posterior.divergence(scatter)
+            covariances.append(scatter / posterior.n_rows if learning else np.diag(prior))
             if learning:
-                belief.regression.update(product, variances, belief.information)
+                posterior.regression.update(product, prior, posterior.information)
         if learning:
             self.noise = noise
 
-        self.change_basis([gram[:-1, :-1] for gram in grams], priors, drop=settled)
+        self.change_basis([gram[:-1, :-1] for gram in grams], covariances, prune=settled)
         if settled and self.trial.rank == self.rank < self.max_rank:
             self.grow()
         self.measure_change()
@@ -135,86 +154,110 @@ class Variational(Training):
 
     def solve(self, side: int) -> tuple[float, Doubles]:
         """Update one side's means and variances. Returns the rows' objective and the neighbours' squares."""
-        own, other = self.beliefs[side], self.beliefs[1 - side]
-        equations = own.posterior.equations(
-            other.posterior, self.noises, other.as_neighbors, own.regression.features, own.regression.slopes
+        own, other = self.posteriors[side], self.posteriors[1 - side]
+        equations = own.variances.equations(
+            other.variances, self.noises, other.as_neighbors, own.regression.features, own.regression.slopes
         )
         solver = replace(CG, overshoot=0.5 * bool(self.losses))
-        equations = replace(equations, solver=solver, **self.units.reading(self.backend.origin))
+        equations = self.units.reading(replace(equations, solver=solver), self.backend.origin)
         objective = self.backend.solve(side, equations, self.sides[side], self.sides[1 - side])
         squares = self.expected_squares(1 - side)
-        own.posterior.update(squares / self.noises)
+        own.variances.update(squares / self.noises)
         return objective, squares
 
     def expected_squares(self, side: int) -> Doubles:
         """E[(vector, 1)²], averaged over the entries."""
-        vectors, totals = self.sides[side].vectors, self.backend.totals[side].astype(np.float32)
-        parts = [totals[rows] @ np.square(vectors[rows]) for rows in slices(len(totals), 4096)]
-        means = np.array(parts).sum(axis=0, dtype=np.float64)[: self.rank]
-        spread = self.beliefs[side].weight_at @ self.beliefs[side].posterior.variances[:, :-1]
-        return np.r_[(means + spread) / self.backend.summary.weight, 1]
+        posterior = self.posteriors[side]
+        of_means = self.backend.squares(self.sides[side], self.backend.totals[side])[: self.rank]
+        of_variances = posterior.weight_at @ posterior.variances.posterior[:, :-1]
+        return np.append((of_means + of_variances) / self.backend.summary.weight, 1)
 
     def expected_error(
         self, objective: float, item_squares: Doubles, gram: Doubles, products: Doubles
     ) -> float:
         """E[Σ w (r − r̂)²]: the users' objective less its prior terms, plus the variances that it lacks."""
-        users, items = self.beliefs
+        users, items = self.posteriors
         prior_terms = gram.diagonal() - 2 * (users.regression.slopes * products).sum(axis=0)
-        error = objective - prior_terms @ (self.noises / users.posterior.prior_variances)
-        error += users.weight_at @ users.posterior.variances @ item_squares
-        return float(error + items.weight_at @ items.posterior.variances[:, -1])
+        error = objective - prior_terms @ (self.noises / users.variances.prior)
+        error += users.weight_at @ users.variances.posterior @ item_squares
+        return float(error + items.weight_at @ items.variances.posterior[:, -1])
 
-    def change_basis(self, grams: list[Doubles], priors: list[Doubles], drop: bool) -> None:
+    def change_basis(self, grams: list[Doubles], covariances: list[Doubles], prune: bool) -> None:
         """Rotate until both sides' second moments are diagonal, as the variances assume.
 
-        Faint dimensions are dropped or else kept from dying out: while the noise falls they may yet be seen.
+        Weak dimensions are pruned or else kept from dying out: while the noise falls they may yet be seen.
         """
-        means = [gram / belief.n_rows for gram, belief in zip(grams, self.beliefs, strict=True)]
-        spreads = [np.diag(belief.summed_variances[:-1] / belief.n_rows) for belief in self.beliefs]
+        means = [gram / own.n_rows for gram, own in zip(grams, self.posteriors, strict=True)]
+        spreads = [np.diag(own.summed_variances[:-1] / own.n_rows) for own in self.posteriors]
         bases = balancing(means[USERS] + spreads[USERS], means[ITEMS] + spreads[ITEMS])[:2]
-        strengths = np.prod([(means[side] @ bases[side] * bases[side]).sum(axis=0) for side in SIDES], axis=0)
-        keep = (strengths >= min(self.faint, strengths.max())) | (not drop)
-        revival = (self.faint / strengths.clip(1e-6 * self.faint, self.faint))[keep] ** 0.25
-        for side, belief in enumerate(self.beliefs):
+        user_squares, item_squares = ((means[side] @ bases[side] * bases[side]).sum(axis=0) for side in SIDES)
+        strengths, least = user_squares * item_squares, self.least_strength
+        keep = (strengths >= min(least, strengths.max())) | (not prune)
+        revival = (least / strengths.clip(1e-6 * least, least))[keep] ** 0.25
+        for side, posterior in enumerate(self.posteriors):
             self.transform(side, bases[side][:, keep] * revival)
-            belief.transform(bordered(bases[side][:, keep], 1), priors[side])
+            posterior.transform(bordered(bases[side][:, keep], 1), covariances[side])
         self.rank = int(keep.sum())
 
     def grow(self) -> None:
-        """Try more dimensions, which start faint."""
-        rank, size = min(self.max_rank, padded_width(2 * self.rank)), self.faint**0.25
-        for side, own in enumerate(self.sides):
-            vectors = random_vectors(
-                len(own.vectors), rank, -size, size, self.seed + rank + side, self.n_threads
-            )
+        """Try more dimensions, which start at the least strength."""
+        rank = min(self.max_rank, padded_width(2 * self.rank))
+        size = self.least_strength**0.25
+        for side, own in enumerate(self.fetched(final=True)):
+            wider = self.backend.allocate(side, rank, False, (-size, size), self.seed + rank + side)
+            vectors = self.backend.fetch(wider).vectors
             vectors[:, : self.rank] = own.vectors[:, : self.rank]
-            vectors[~self.known(side)] = 0
-            own.vectors = vectors
-            self.beliefs[side].add_dimensions(rank - self.rank)
-        self.rank, self.trial = rank, Trial(rank, self.trial.entries, len(self.losses) + TRIAL)
+            self.sides[side] = self.backend.place(replace(own, vectors=vectors))
+            self.posteriors[side].add_dimensions(rank - self.rank)
+        self.rank = rank
+        self.trial = Trial(rank, self.trial.entries, len(self.losses) + TRIAL)
 
     def measure_change(self) -> None:
         """How far some typical predictions have moved, as a share of the noise: since the last epoch or, if
         they only swing, since the one before."""
-        users, items = self.backend.typical_rows[USERS], self.backend.typical_rows[ITEMS][::-1]
-        products = np.einsum("ij,ij->i", self.sides[USERS].vectors[users], self.sides[ITEMS].vectors[items])
-        probes = products + self.biases(USERS)[users] + self.biases(ITEMS)[items]
-        self.change = float(np.mean((probes - self.probes) ** 2, axis=1).min() * self.unit / self.noise)
+        backend = self.backend
+        users = backend.fetch(self.sides[USERS][backend.typical_rows[USERS]])
+        items = backend.fetch(self.sides[ITEMS][backend.typical_rows[ITEMS][::-1]])
+        probes = np.einsum("ij,ij->i", users.vectors, items.vectors) + users.biases + items.biases
+        moves = np.mean((probes - self.probes) ** 2, axis=1)
+        self.change = float(moves.min() * self.mean_weight / self.noise)
         self.probes = np.stack([probes, self.probes[0]])
 
     @property
     def converged(self) -> bool:
         # The ridges of side features creep on long after the predictions have stopped improving.
-        still = STILL * (2 if any(belief.given for belief in self.beliefs) else 1)
-        return len(self.losses) > self.trial.end and self.change < still
+        with_features = any(posterior.given for posterior in self.posteriors)
+        return len(self.losses) > self.trial.end and self.change < CONVERGED * (2 if with_features else 1)
 
-    def learned(self) -> dict[str, Any]:
-        numbers = {"noise": self.noise, "unit": self.unit, "caution": self.caution, POOLING: 0.0}
-        trial = {"tried": self.trial.rank, "tried_entries": self.trial.entries}
-        return super().learned() | {"training_mean": self.units.mean} | numbers | trial
-
-    def result(self, final: bool) -> Fitted:
-        fitted = with_beliefs(self, self.beliefs, self.sides if final else deepcopy(self.sides))
-        if self.beliefs[ITEMS].given and self.rank < self.rank_limit:
-            return with_taste(fitted, self.backend, self.beliefs[ITEMS].regression.features[:, WIDTH:])
-        return fitted
+    def result(self, final: bool) -> BayesianFactors:
+        sides, scale = self.fetched(final), self.units.scale
+        priors = [posterior.prior() for posterior in self.posteriors]
+        centers = [prior.center for prior in priors]
+        for side in SIDES:
+            center(sides[side], centers[side], centers[1 - side])
+        plain = self.with_baseline(self.factors(sides, self.units))
+        users, items = (
+            BayesianSide(**vars(own), totals=totals.astype(np.float32), basis=posterior.basis)
+            for own, totals, posterior in zip(plain.sides, self.backend.totals, self.posteriors, strict=True)
+        )
+        slopes = [self.posteriors[side].fitted_cold_slopes(centers[1 - side], scale) for side in SIDES]
+        factors = BayesianFactors(
+            users=users,
+            items=items,
+            mean=plain.mean + scale * mean_of_centers(*centers),
+            biased=True,
+            average=plain.average,
+            bounds=plain.bounds,
+            cold_slopes=(slopes[USERS], slopes[ITEMS]),
+            priors=(priors[USERS], priors[ITEMS]),
+            units=self.units,
+            noise=self.noise,
+            mean_weight=self.mean_weight,
+            inflation=self.inflation,
+            tried_rank=self.trial.rank,
+            tried_entries=self.trial.entries,
+        )
+        if self.posteriors[ITEMS].given and self.rank < self.rank_limit:
+            item_features = self.posteriors[ITEMS].regression.features[:, WIDTH:]
+            return factors.with_selection_effect(self.backend, item_features)
+        return factors

@@ -17,9 +17,9 @@ from fastmf._system.threads import blas_limit, thread_count
 from fastmf.backends.dense import Doubles, slices
 from fastmf.linear.frames import library_of
 from fastmf.linear.problem import lengths_of
+from fastmf.models.factorization import MAX_RANK
 from fastmf.models.imputation.gaps import GappyArray, GappyFrame, with_gaps
 from fastmf.models.imputation.settling import analyze
-from fastmf.models.model import MAX_RANK
 
 BLOCK_CELLS = 1 << 20
 FARTHEST = 1e9  # standard deviations; a new cell beyond that would overflow the row solver

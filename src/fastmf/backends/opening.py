@@ -1,0 +1,27 @@
+"""From whatever `fit` is given to the back end that holds it."""
+
+from fastmf.backends.base import Backend
+from fastmf.backends.cpu import CpuBackend
+from fastmf.data.interactions import Interactions
+from fastmf.data.read.spark_frames import SparkEntries
+from fastmf.data.store.store import Store
+from fastmf.data.timeline import Timeline, recent_counts
+
+
+def open_backend(
+    source: Interactions | Store | SparkEntries, implicit: bool, with_timeline: bool, n_threads: int
+) -> Backend:
+    """Repeated pairs add up if `implicit`, and otherwise the last counts, unless `source` has a rule."""
+    duplicates = "sum" if implicit else "last"
+    if isinstance(source, SparkEntries):
+        from fastmf.backends.spark import SparkBackend
+
+        return SparkBackend(source, duplicates, n_threads)
+    backend = CpuBackend(source.to_matrix(duplicates, n_threads), n_threads)
+    backend.layout = source.layout
+    if isinstance(source, Interactions) and source.times is not None:
+        if implicit:
+            backend.trend = recent_counts(source.item_codes, source.times, source.shape[1])
+        if with_timeline:
+            backend.timeline = Timeline.of(source, implicit).within(backend.matrix.by_user)
+    return backend

@@ -1,1 +1,0 @@
-"""What fitted factors can answer: predictions, recommendations, neighbours and metrics."""

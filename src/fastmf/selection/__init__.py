@@ -1,0 +1,1 @@
+"""The one loop that runs epochs, and what is built on it: early stopping, checkpoints and inner holdouts."""
