@@ -197,9 +197,21 @@ def renumber(int32_t[::1] codes, const int32_t[::1] new_codes, int n_threads):
         codes[i] = new_codes[codes[i]]
 
 
+cdef inline int64_t up_to_eight_digits(const uint8_t* stop, int64_t length) noexcept nogil:
+    """The number that ends at `stop`, or -1 if it has other characters. Reads the 8 bytes before `stop`."""
+    cdef uint64_t word, ones = 0x0101010101010101ULL
+    memcpy(&word, stop - 8, 8)  # Little-endian: the first digit is in the lowest byte that counts.
+    word = (word ^ ones * c"0") >> 8 * (8 - length) << 8 * (8 - length)
+    if (word + ones * 0x76 | word) & ones * 0x80:  # A byte over 9.
+        return -1
+    word = word * 10 + (word >> 8) & 0x00FF00FF00FF00FFULL
+    word = word * 100 + (word >> 16) & 0x0000FFFF0000FFFFULL
+    return word * 10000 + (word >> 32) & 0xFFFFFFFFULL
+
+
 def parse_integers(const int64_t[::1] offsets, const uint8_t[::1] data, int64_t[::1] out):
     """Read texts that are exactly how an int64 prints. Returns how many came before one that is not."""
-    cdef int64_t i = 0, start, at, stop
+    cdef int64_t i = 0, start, at, stop, length, low
     cdef uint64_t size
     cdef bint negative, digits
     with nogil:
@@ -209,10 +221,13 @@ def parse_integers(const int64_t[::1] offsets, const uint8_t[::1] data, int64_t[
             start = offsets[i] + negative
             if not 0 < stop - start < 20 or data[start] == c"0" and stop - offsets[i] > 1:
                 break
-            size, digits = 0, True
-            for at in range(start, stop):
+            length = min(stop - start, 8) if stop >= 8 else 0
+            low = up_to_eight_digits(&data[0] + stop, length) if length else 0
+            size, digits = 0, low >= 0
+            for at in range(start, stop - length):
                 digits &= <uint8_t>(data[at] - c"0") < 10
                 size = size * 10 + (data[at] - c"0")
+            size = size * 100_000_000 + low if length else size
             if not digits or (size - negative) >> 63:
                 break
             out[i] = <int64_t>(0 - size if negative else size)

@@ -1,7 +1,11 @@
 import bz2
 import gzip
+import json
 import os
+import sys
 import threading
+import zipfile
+from datetime import datetime
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +29,29 @@ def write_arrow(path):
         writer.write(TABLE)
 
 
+def write_stream(path):
+    with pa.ipc.new_stream(str(path), TABLE.schema) as writer:
+        writer.write(TABLE)
+
+
+def write_zip(path, *others):
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in ("data/r.csv", "README.txt", "__MACOSX/._r.csv", *others):
+            archive.writestr(name, TEXT)
+
+
+def write_pzstd(path):
+    """Each frame follows one to skip, which holds its length."""
+    frames = [pa.compress(part, "zstd", asbytes=True) for part in (TEXT[:20], TEXT[20:])]
+    path.write_bytes(b"".join(np.uint32([0x184D2A50, 4, len(frame)]).tobytes() + frame for frame in frames))
+
+
 WRITERS = {
+    "r.arrows": write_stream,
+    "r.zip": write_zip,
+    "r.csv.zst": write_pzstd,
+    "r.json": lambda path: path.write_text(json.dumps(TABLE.to_pylist(), indent=1)),
+    "r.jsonl": lambda path: path.write_text("\n".join(map(json.dumps, TABLE.to_pylist()))),
     "r.csv.gz": lambda path: path.write_bytes(gzip.compress(TEXT)),
     "r.csv.bz2": lambda path: path.write_bytes(bz2.compress(TEXT, 1)),
     "r.parquet": lambda path: pq.write_table(TABLE, path, row_group_size=1),
@@ -92,3 +118,36 @@ def test_movietweetings_is_read_with_no_flags():
     assert (len(data), data.shape, data.item_ids[0]) == (100_000, (16_554, 10_506), "0002844")
     assert np.ptp(data.values) == 10
     assert data.times is not None
+
+
+def test_a_zip_of_several_files_lists_them(tmp_path):
+    write_zip(path := tmp_path / "all.zip", "movies.csv")
+    with pytest.raises(ValueError, match=r"2 files \('data/r.csv', 'movies.csv'\): unpack it"):
+        fastmf.read(path)
+
+
+def test_a_workbook_is_read_as_its_csv_would_be(tmp_path, entries):
+    pytest.importorskip("python_calamine", reason="python-calamine is not installed")
+    import xlsxwriter
+
+    header = ["user", "item", "rating", "date"]
+    sheets = {
+        "About": [["Exported by the shop"]],
+        "2023": [header, [1, "007", 2.5, datetime(1970, 1, 2)], [], [2, "a,b", 4, datetime(1970, 1, 3)]],
+        "2024": [header, [3, 7, 1, datetime(1970, 1, 4, 12)]],
+    }
+    with xlsxwriter.Workbook(tmp_path / "r.xlsx", {"default_date_format": "dd/mm/yyyy hh:mm"}) as book:
+        for name, rows in sheets.items():
+            sheet = book.add_worksheet(name)
+            for at, row in enumerate(rows):
+                sheet.write_row(at, 0, row)
+    data = fastmf.read(tmp_path / "r.xlsx")
+    assert entries(data) == [(1, "007", 2.5, 86_400), (2, "a,b", 4, 172_800), (3, "7", 1, 302_400)]
+    assert "of 3 sheets, read '2023', '2024'" in data.summary()
+
+
+def test_a_workbook_without_its_reader_says_what_to_install(tmp_path, monkeypatch):
+    write_zip(tmp_path / "r.xlsx", "[Content_Types].xml")
+    monkeypatch.setitem(sys.modules, "python_calamine", None)
+    with pytest.raises(ValueError, match=r"pyfastmf\[excel\]"):
+        fastmf.read(tmp_path / "r.xlsx")

@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 
@@ -191,3 +193,45 @@ def test_the_header_of_a_second_file_is_not_taken_for_an_entry(write):
     assert len(fastmf.read(write(clicks))) == 2
     with pytest.raises(ValueError, match="line 4: this row repeats the header"):
         fastmf.read(write(clicks * 2))
+
+
+def plays(*names):
+    return "".join(f"u{row}\tm{row % 7}\t{name}\t{row + 1}\n" for row, name in enumerate(names))
+
+
+@pytest.mark.parametrize("rows_before", [3, 3000])
+@pytest.mark.parametrize("odd", [['"lone', "a", "b", 'maxi 12"'], ['"odd" joe'], ['"lone']])
+def test_stray_quotes_name_their_line_and_the_option(odd, rows_before, write, small_pieces):
+    names = ["band"] * rows_before + odd + ["band"] * 3
+    path = write(plays(*names))
+    with pytest.raises(ValueError, match=f"line {rows_before + 1}: .*quotes=False"):
+        fastmf.read(path, item=2, value=3)
+    assert fastmf.read(path, item=2, value=3, quotes=False).to_arrow()["item"].to_pylist() == names
+
+
+def test_odd_quotes_do_no_harm_in_an_unused_column_or_when_trusted(write):
+    path = write(plays("a", '"odd" joe', "b"))
+    assert len(fastmf.read(path, value=3)) == len(fastmf.read(path, item=2, value=3, quotes=True)) == 3
+
+
+@pytest.mark.parametrize("odd", [4.5, "4.5", float("nan"), None])
+def test_json_lines_are_read_whatever_their_other_fields_hold(odd, write, entries, small_pieces):
+    rows = [{"reviewerID": "A", "asin": "007", "overall": 4, "unixReviewTime": n} for n in range(1500)]
+    rows[1] |= {"style": {"size": 1}, "vote": 2, "text": 'a "b\nc'}
+    rows[-1] |= {"style": [], "vote": "2", "overall": odd}
+    data = fastmf.read(write("".join(json.dumps(row) + "\n" for row in rows)))
+    last = [("A", "007", 4.5, 1499)] if odd in (4.5, "4.5") else []
+    assert entries(data) == [("A", "007", 4, n) for n in range(1499)] + last
+
+
+def test_json_keeps_long_integer_ids(write):
+    assert fastmf.read(write(json.dumps({"user": 2**60 + 1, "item": 1}))).user_ids.tolist() == [2**60 + 1]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [('{"user": 1, "it', "not JSON Lines"), ('{"user": 1, "item": 2, "rating": "x"}', "'x' is not")],
+)
+def test_a_bad_line_of_json_is_named(bad, cause, write, small_pieces):
+    with pytest.raises(ValueError, match=f"line 3002: .*{cause}"):
+        fastmf.read(write('{"user": 1, "item": 2, "rating": 3}\n' * 3000 + f"\n{bad}\n"))

@@ -67,10 +67,13 @@ def _numbers_with(point: str, thousands: str) -> Reading:
     )
 
     def read(cells: "pa.Array") -> Numbers:
-        if not (valid := matching(cells, pattern)).all():
-            raise RowError(row := int(valid.argmin()), f"{cells[row].as_py()!r} is not a number")
+        signed = _replaced(cells, (r"^\((.*)\)$|^([^-]*\d)-$", r"-\1\2"))  # Accounts write -2 as (2) or 2-.
+        valid = matching(signed, pattern)
+        if not valid.all():
+            row = int(valid.argmin())
+            raise RowError(row, f"{cells[row].as_py()!r} is not a number")
         rules = (gap + r"|^\+", ""), (",", "."), ("−", "-"), ("(?i)true", "1"), ("(?i)false", "0")
-        return to_numpy(_replaced(cells, *rules).cast("float64"))
+        return to_numpy(_replaced(signed, *rules).cast("float64"))
 
     return read
 

@@ -1,5 +1,6 @@
 """A text file's cells as typed columns."""
 
+import re
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +13,7 @@ from fastmf.data.read.cells import AmbiguousError, Spelling, is_missing, matchin
 if TYPE_CHECKING:
     import pyarrow as pa
 
+TOTALS = re.compile(r"(?i)((grand )?totals?|sums?):?")
 # Numbers, also as amounts and accounts show them.
 _NUMBER_LIKE = r"^[-+(]?[$€£]? ?-?(\d+|\d{1,3}([., ]\d{3})+)([.,]\d+)?(e[-+]?\d+)? ?[%€)-]?$"
 
@@ -69,8 +71,7 @@ def _with_nulls(array: "pa.Array", missing: NDArray[np.bool_]) -> "pa.Array":
 
 def _refuse_totals(columns: list["pa.Array"]) -> None:
     last = len(columns[0]) - 1
-    labels = {str(column[last]).lower().rstrip("s:") for column in columns if last > 1 and is_text(column)}
-    if labels & {"total", "grand total", "sum"}:
+    if last > 1 and any(is_text(column) and TOTALS.fullmatch(str(column[last])) for column in columns):
         for column in (column for column in columns if not is_text(column)):
             numbers = np.where(nulls(column), 0.0, to_numpy(column))
             if numbers[last] and np.isclose(numbers[:last].sum(), numbers[last], rtol=1e-3, atol=0):

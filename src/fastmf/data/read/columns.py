@@ -10,7 +10,7 @@ Column = str | int | bool | None  # A name or a position; False or "" for none; 
 _USERS = "user customer member visitor account reviewer client listener reader viewer player student person"
 _ITEMS = "item movie product book song track anime game film business article video recipe joke artist"
 _MORE_USERS = "buyer shopper cust household subscriber learner profile"
-_MORE_ITEMS = "app album beer venue place location hotel restaurant course news content show goods prod"
+_MORE_ITEMS = "app album beer venue place location hotel restaurant course news show goods"
 _RATINGS = "rating ratings stars userrating bookrating score overall"
 _COUNTS = (
     "count counts plays playcount listens listencount clicks clickcount click clicked views viewcount "
@@ -49,10 +49,17 @@ def _any_word(words: str) -> re.Pattern[str]:
 
 # These are searched for in what `words_of` gives.
 ID = re.compile(r"\b(id|ids|uuid|code|key|no|number|asin|isbn|sku|\w{3,}id)$")
+# Longer names, in order of preference: review/userId, customer_unique_id, Lineitem sku, review_profilename.
+LONGER_NAMES = {
+    role: [re.compile(rf"({nouns.replace(' ', '|')}).*{ending}$") for ending in ("id", "key", "sku", "name")]
+    for role, nouns in (("user", f"{_USERS} {_MORE_USERS}"), ("item", f"{_ITEMS} {_MORE_ITEMS}"))
+}
+LONGER_NAMES["user"].append(re.compile(r"\be ?mail( address)?$"))
+LONGER_NAMES["item"].append(re.compile(r"\basin$"))
 RATING = _any_word("ratings? stars? score overall grade")
-COUNT = _any_word("plays listens clicks purchases visits quantity qty playtime count cnt")
-TIME = _any_word(r"time timestamp date datetime dat dt ts day at unix\w*")
-PRICE = _any_word(r"\w*price cost amount revenue sales spend spent total discount")
+COUNT = _any_word("plays listens clicks purchases visits quantity qty playtime count cnt times repeats?")
+TIME = _any_word(r"time \w*timestamp \w*date datetime dat dt ts day at unix\w* updated")
+PRICE = _any_word(r"\w*price cost amount revenue sales spend spent paid total discount")
 TRANSACTION = _any_word("order invoice transaction purchase basket session review rating event")
 # A fact about the user or the item, not about what one did with the other.
 ATTRIBUTE = _any_word(

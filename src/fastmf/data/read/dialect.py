@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from fastmf.data.read.cells import MISSING, NUMBER
-from fastmf.data.read.columns import ROW_NUMBERS, is_usual_name, key_of
+from fastmf.data.read.columns import ROW_NUMBERS, USUAL_NAMES, is_usual_name, key_of
 
 DELIMITERS = ("::", "\t", ";", ",", "|", " ")
 UNIT_SEPARATOR = "\x1f"  # Stands in for "::", since parsers take a single character.
@@ -69,6 +69,8 @@ def _tops_numbers(first: Row, rest: list[Row]) -> bool:
 
 def heads_entries(first: Row, rest: list[Row]) -> bool:
     """In doubt the row is data: a header read as an entry loses nothing."""
+    if len(first) > 4 and key_of(first[0]) in USUAL_NAMES["user"]:
+        return True  # The other cells may be items' numbers.
     return not any(map(is_number, first)) and (any(map(is_usual_name, first)) or _tops_numbers(first, rest))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -89,12 +89,14 @@ class Entries:
         self.source, self.options, self.kinds = source, options, kinds or {}
         self.roles = Roles(source, options)
         self.positions = self.roles.positions
+        self._notes: list[str] = []
         self._spellings = {
             role: Spelling(source.delimiter == ";", partial(self._whole_column, at))
             for role, at in self.positions.items()
         }
         if "time" in self.roles.guessed and source.has_header and not self._can_read_times():
-            del self.positions["time"]  # Nothing asked for it, so it should not stop the reading.
+            unread = source.names[self.positions.pop("time")]  # Nothing asked for it, so reading goes on.
+            self._notes.append(f"the times in {unread!r} are unclear, and left unused")
         self.columns = {role: source.names[at] for role, at in self.positions.items()}
         self.layout = ColumnLayout.of(source, options, self.positions)
         self.is_implicit = self.roles.is_implicit
@@ -107,13 +109,15 @@ class Entries:
 
     def notes(self) -> list[str]:
         """What the user should know of how the columns were taken."""
-        notes = list(self.source.notes)
+        notes = [*self.source.notes, *self._notes]
         if "value" not in self.positions and self.roles.unused and not self.options.declines("value"):
             notes.append(f"columns left unused: {listed(self.roles.unused)}")
         if not self.is_implicit and self.options.missing is None:
-            values, counts = np.unique(self.roles.sample(self.positions["value"]).numbers, return_counts=True)
-            if len(values) > 2 and counts.sum() > 50 and counts[0] > 3 * counts[1] and values[0] in (0, -1):
-                notes.append(f"{values[0]:g} is taken as a rating: if it means none, give it as missing")
+            mark = self.roles.sample(self.positions["value"]).likely_gap()
+            if mark is not None:
+                notes.append(
+                    f"{mark} is taken as a rating: if it means none, set the option missing to {mark}"
+                )
         return notes
 
     def _has_integer_ids(self, role: str) -> bool:
@@ -155,6 +159,8 @@ class Entries:
                     self._add_ids(batch, cells, role)
                     continue
                 numbers = self._numbers(cells, role)
+                if role == "time" and self._has_serial_dates:
+                    numbers = np.round((numbers - 25_569.0) * 86_400)  # Day 25,569 is 1970-01-01.
                 with self._naming(role):
                     batch.numbers[role] = numbers if role == "time" else checked(numbers, role)
             if self.source.delimiter and self.source.has_header and len(roles) == 2:
@@ -208,6 +214,14 @@ class Entries:
     def _numbers(self, cells: Cells, role: str) -> Numbers:
         with self._naming(role):
             return numbers_of(cells, self._spellings[role], role)
+
+    @cached_property
+    def _has_serial_dates(self) -> bool:
+        """As a spreadsheet saves dates that have lost their format: here, from 1982 to 2064."""
+        if not (self.source.delimiter and "date" in self.columns["time"].lower()):
+            return False
+        days = self.roles.sample(self.positions["time"]).numbers
+        return len(days) > 0 and bool(((days > 30_000) & (days < 60_000)).all())
 
     @contextmanager
     def _naming(self, role: str) -> Iterator[None]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import os
 import re
 import stat
@@ -16,9 +17,9 @@ from fastmf.data.read.columnar import Batches, ParquetPart, blaming, open_delta,
 from fastmf.data.read.columns import listed
 from fastmf.data.read.dialect import DELIMITERS, HeaderTest
 from fastmf.data.read.layout import ReadOptions
-from fastmf.data.read.lines import Lines, Opener, open_bytes
-from fastmf.data.read.sources import Source
-from fastmf.data.read.text_files import JsonLines, TextFile
+from fastmf.data.read.lines import BLOCK_BYTES, Lines, Opener, open_bytes
+from fastmf.data.read.sources import Columns, Source
+from fastmf.data.read.text_files import JsonLines, TextFile, cells_named
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -74,8 +75,12 @@ def open_file(
             content = file.read()
             return _matrix_market(content) if start.startswith(MATRIX_MARKET) else _arrow(path, content)
     lines = Lines(str(path), opener, size, options)
-    if re.match(rb"""\s*(\[\s*)?\{\s*["'][^"']*["']\s*:""", lines.head):
+    if re.match(rb"""\s*\{\s*["'][^"']*["']\s*:""", lines.head):
         return JsonLines(lines)
+    if re.match(rb'\s*\[\s*\{\s*"', lines.head):
+        with blaming(path, ValueError, AttributeError, RecursionError):
+            objects = json.loads(b"".join(lines.blocks(BLOCK_BYTES, quoted=False)))
+            return Columns({name: cells_named(name, objects) for name in objects[0]}, str(path))
     return TextFile(lines, is_header, options.quotes, delimiters)
 
 

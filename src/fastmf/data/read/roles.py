@@ -33,8 +33,8 @@ class Roles:
             raise ValueError(f"one column cannot serve twice among {' and '.join(given)}")
         for role in filter(self._lacks, ROLES):
             self._find_by_name(role)
-        if "item" not in given:
-            self._refuse_wide_table()
+        if "item" not in given and self.positions.get("value") != 2:
+            self._refuse_other_shapes()
         self._guess_ids()
         if self._lacks("time"):
             self._guess_time()
@@ -86,10 +86,11 @@ class Roles:
         if present:
             best = min(present, key=usual.index)
             found = [at for at, key in free.items() if key == best]
-        else:  # As in review/userId or parent_asin.
-            endings = tuple(name for name in usual if len(name) > 3 and name.endswith(("id", "asin")))
-            found = [at for at in self._spare() if self._keys[at].endswith(endings)]
-        self._take_only(role, found)
+            self._take_only(role, found)
+        spare = [at for at in self._spare() if not columns.ATTRIBUTE.search(self._words[at])]
+        for pattern in columns.LONGER_NAMES.get(role, []):
+            if self._lacks(role) and self._table.has_header:
+                self._take_only(role, [at for at in spare if pattern.search(self._words[at])])
 
     def _take_only(self, role: str, found: list[int]) -> None:
         if len(found) > 1:
@@ -98,26 +99,34 @@ class Roles:
         if found:
             self.positions[role] = found[0]
 
-    def _refuse_wide_table(self) -> None:
+    def _is_wide(self) -> bool:
+        """Whether the columns after the first all hold the same sort of thing, as no log's do."""
         width = len(self._names)
-        if width < 5 or self.positions.get("value") == 2:
-            return
         if "item" in self.positions and (
-            width < 20 or len(set(self.sample(self.positions["item"]).cells)) > 11
+            width < 20 or not self.sample(self.positions["item"]).may_hold_ratings
         ):
-            return  # Otherwise one of many titles happens to be a usual name.
-        samples = [self.sample(at) for at in range(2, min(width, 12))]
-        if any(sample.holds_text or sample.holds_times for sample in samples):
-            return
-        is_headed = self._table.has_header or not self._table.sample(0)[0][:1].isdigit()
-        if self._table.has_header and not self.sample(0).is_distinct and width < 20:
-            return
-        lists = "" if is_headed else " or a list of items for each user"
-        raise WideTableError(
-            f"there are {width:,} columns, more than a log has: this is the shape of a users × items table"
-            f"{lists}. Read such a table with wide=True, and with missing=0 if 0 is a gap. "
-            "A log has one user and one item to a row: name their columns with user= and item="
-        )
+            return False  # Otherwise one of many titles happens to be a usual name.
+        samples = [self.sample(at) for at in range(1, min(width, 12)) if self.sample(at).cells]
+        if width < 3 or not samples or any(sample.holds_times for sample in samples):
+            return False
+        if not self._table.has_header:
+            return len(samples) > 2 and width > 4 and len({sample.holds_text for sample in samples[1:]}) == 1
+        if any(sample.holds_text for sample in samples):
+            return False
+        has_row_per_user = self.sample(0).is_distinct and (width > 4 or len(self.sample(0).cells) > 9)
+        return width >= 20 or (has_row_per_user and (width > 4 or samples[0].may_hold_ratings))
+
+    def _refuse_other_shapes(self) -> None:
+        if self._is_wide():
+            lists = "" if self._table.has_header else " or of adjacency lists"
+            raise WideTableError(
+                f"these {len(self._names):,} columns have the shape of a users × items table{lists}, with "
+                "more columns than a log has. Read such a table with wide=True, and missing=0 if 0 is a gap. "
+                "A log has one user and one item to a row: name their columns with user= and item="
+            )
+        if "item" in self.positions and self.sample(self.positions["item"]).holds_lists:
+            name = self._names[self.positions["item"]]
+            raise ValueError(f"column {name!r} holds lists, but a log has one user and one item to a row")
 
     def _guess_ids(self) -> None:
         lacking = [role for role in ("user", "item") if self._lacks(role)]
@@ -131,60 +140,74 @@ class Roles:
                 f"is {self._names[0]!r} the user or a row number? Name the columns with user= and item="
             )
         if len(spare) > len(lacking):
-            spare = self._likely_ids(spare, lacking)
+            spare = (
+                self._named_ids(spare, lacking) if self._table.has_header else self._first_ids(spare, lacking)
+            )
         if len(spare) != len(lacking):
+            wide = "; read a users × items table with wide=True" if "item" in lacking and spare else ""
             raise ValueError(
-                f"found no {lacking[-1]} column among {listed(self._names)}: "
-                f"name {'them' if len(lacking) > 1 else 'it'} with {'= and '.join(lacking)}="
+                f"found no {' and no '.join(lacking[::-1])} column among {listed(self._names)}: "
+                f"say which with {'= and '.join(lacking)}={wide}"
             )
         for role, at in zip(lacking, spare, strict=True):
             self._guess(role, at)
 
-    def _likely_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
+    def _first_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
+        """No columns, if the first may as well be row numbers or times."""
+        spare = [at for at in spare if self.sample(at).cells and not self.sample(at).holds_dates]
+        if len(self._names) > 3 and len(spare) > 2 and spare[0] == 0:
+            numbers = self.sample(0).numbers
+            if len(numbers) > 9 and (np.diff(numbers) == 1).all():
+                return []
+            if self.sample(0).holds_times and not any(self.sample(at).holds_times for at in spare[2:]):
+                return []
+        if len(self._names) > 4:
+            spare = [at for at in spare if self.sample(at).may_hold_ids]
+        return spare[: len(lacking)]
+
+    def _named_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
         """As many of the `spare` columns as there are roles `lacking`, unless there is doubt."""
-        if not self._table.has_header:
-            spare = [at for at in spare if not self.sample(at).holds_dates]
-            first = self.sample(0)
-            counts_rows = len(first.numbers) > 9 and (np.diff(first.numbers) == 1).all()
-            only_time = first.holds_times and not any(self.sample(at).holds_times for at in spare[2:])
-            is_doubtful = (
-                len(self._names) > 3 and len(spare) > 2 and spare[0] == 0 and (counts_rows or only_time)
-            )
-            return [] if is_doubtful else spare[: len(lacking)]
-        spare = [
-            at for at in spare if self.sample(at).may_hold_ids and not columns.PRICE.search(self._words[at])
-        ]
+        is_in_order = len(spare) + len(self.positions) == 3 or self.positions.get("value") == 2
+        unfit = [columns.PRICE, columns.RATING, columns.COUNT, columns.ATTRIBUTE]
+        if lacking == ["item"]:
+            unfit.append(columns.TRANSACTION)
+        spare = [at for at in self._not_named(spare, unfit) if self.sample(at).may_hold_ids]
         named = [at for at in spare if columns.ID.search(self._words[at])]
-        if named and lacking[-1] == "item" and columns.TRANSACTION.search(self._words[named[-1]]):
-            return []
-        if len(named) == len(lacking):
+        has_rival = "user" in lacking and any(self.sample(at).holds_text for at in spare if at not in named)
+        if len(named) == len(lacking) and not has_rival:
             return named
-        width = len(self._spare()) + len(self.positions)
-        is_in_order = width == 3 or self.positions.get("value") == 2
         return spare[: len(lacking)] if is_in_order else spare
+
+    def _not_named(self, positions: list[int], patterns: list[re.Pattern[str]]) -> list[int]:
+        return [at for at in positions if not any(pattern.search(self._words[at]) for pattern in patterns)]
+
+    def _describes_item(self, at: int) -> bool:
+        """Whether items recur, and each always has the same cell."""
+        items = self._table.sample(self.positions["item"])
+        n_pairs = len(set(zip(items, self._table.sample(at), strict=False)))
+        return n_pairs == len(set(items)) < len(items) - 20 and len(set(self.sample(at).cells)) > 1
 
     def _guess_time(self) -> None:
         found = self._spare()
         if self._table.has_header and len(found) + len(self.positions) > 3:
             found = [at for at in found if columns.TIME.search(self._words[at])]
-        found = [at for at in found if not columns.ATTRIBUTE.search(self._words[at])]
-        found = [at for at in found if not columns.ID.search(self._words[at]) and self.sample(at).holds_times]
+        found = self._not_named(found, [columns.ATTRIBUTE, columns.ID])
+        found = [at for at in found if self.sample(at).holds_times]
         if len(found) > 1:
             found = [at for at in found if columns.TRANSACTION.search(self._words[at])]
-        if len(found) == 1:
+        if found:
             self._guess("time", found[0])
 
     def _guess_named_value(self) -> None:
-        spare = self._spare()
-        unfit = (columns.ID, columns.PRICE, columns.TIME, columns.ATTRIBUTE)
-        fit = [at for at in spare if not any(words.search(self._words[at]) for words in unfit)]
+        fit = self._not_named(self._spare(), [columns.ID, columns.PRICE, columns.TIME, columns.ATTRIBUTE])
         fit = [at for at in fit if not self.sample(at).holds_text]
         ratings = [at for at in fit if names_ratings(self._names[at])]
         # A review_count or a vote_count describes the item.
         counts = [at for at in fit if names_counts(self._names[at])]
         counts = [at for at in counts if not re.search("review|rating|vote|word|follow", self._keys[at])]
         weights = [at for at in fit if self._keys[at] in ("weight", "weights")]  # Last.fm's name for plays.
-        self._take_only("value", ratings or counts[:1] or weights)
+        named = [at for at in ratings or counts[:1] or weights if not self._describes_item(at)]
+        self._take_only("value", named)
         width = sum(
             not self._is_row_label(at) or at in self.positions.values() for at in range(len(self._names))
         )
@@ -193,6 +216,8 @@ class Roles:
 
     def _guess_unnamed_value(self) -> None:
         numeric = [at for at in self._spare() if not self.sample(at).holds_text]
+        if len(self._names) > 3:
+            numeric = [at for at in numeric if self.sample(at).cells]
         if not numeric:
             return
         if len(self._names) > 3 and not self._is_plainly_the_value(numeric):
@@ -207,5 +232,5 @@ class Roles:
         if at < self.positions["item"] or self.guessed.get("time", at) < self.positions["item"]:
             return False
         if len(numeric) > 1:
-            return at == 2 and np.abs(sample.numbers).max(initial=0) <= 10
-        return not sample.is_whole or sample.numbers.min(initial=1e9) < 1000 or len(sample.numbers) == 0
+            return at == 2 and sample.may_hold_ratings
+        return not sample.is_whole or sample.numbers.min(initial=1e9) < 1000

@@ -75,7 +75,7 @@ class TextFile(_LinesFile):
             raise ValueError(f"{self.label}, after line {line}: {error}") from None
         if quoted:
             self._check_quotes(block, line, n_lines, positions, cells)
-        if not _filled_rows(cells).all():  # Spreadsheets write a blank row as ",,".
+        if not _filled_rows(cells[:1]).all():  # Spreadsheets write a blank row as ",,".
             valid = block.decode(errors="replace").encode()
             filled = _filled_rows(self._parsed(valid, range(len(self.names)), quoted))
             cells = [column.filter(to_arrow(filled)) for column in cells]
@@ -92,6 +92,7 @@ class TextFile(_LinesFile):
 
         names = [str(at) for at in range(len(self.names))]
         wanted = [names[at] for at in positions]
+        as_text = dict.fromkeys(wanted, pa.large_string())
         table = arrow_csv.read_csv(
             pa.BufferReader(block or b"\n"),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(block) + 1),
@@ -99,7 +100,7 @@ class TextFile(_LinesFile):
                 delimiter=self._separator, quote_char=quoted and '"', newlines_in_values=quoted
             ),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, pa.large_string()), include_columns=wanted
+                check_utf8=not block.isascii(), column_types=as_text, include_columns=wanted
             ),
         )
         return [tidied(contiguous(column)) for column in table.columns]
@@ -192,17 +193,19 @@ class JsonLines(_LinesFile):
         options = arrow_json.ParseOptions(schema, unexpected_field_behavior="ignore")
 
         def load(block: bytes, line: int) -> Chunk:
-            def line_of(row: int) -> int:
-                return next(islice(self._objects(block, line), row, None), (line,))[0]
+            def where(row: int) -> str:
+                return f"{self.label}, line {next(islice(self._objects(block, line), row, None))[0]}"
 
             reading = arrow_json.ReadOptions(use_threads=False, block_size=len(block) + 1)
             try:
                 table = arrow_json.read_json(pa.BufferReader(block), reading, options)
-            except pa.ArrowException as error:
-                cause, _, row = str(error).partition(" in row ")
-                raise self._fault(line_of(int(row or 0)), cause) from None
-            return Chunk(
-                list(map(contiguous, table.columns)), lambda row: f"{self.label}, line {line_of(row)}"
-            )
+            except pa.ArrowException:  # A fault, a NaN or a field that changes its type.
+                objects = [fields for _, fields in self._objects(block, line)]
+                return Chunk([cells_named(name, objects) for name in schema.names], where)
+            return Chunk(list(map(contiguous, table.columns)), where)
 
         return (partial(load, block, line) for block, line, _ in self._lines.numbered_blocks(0, quoted=False))
+
+
+def cells_named(name: str, objects: list[dict[str, object]]) -> NDArray[np.object_]:
+    return np.fromiter((fields.get(name) for fields in objects), object, len(objects))

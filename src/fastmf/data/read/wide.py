@@ -8,6 +8,7 @@ import numpy as np
 
 from fastmf.data.arrays import Text, is_text, plain, to_arrow
 from fastmf.data.ids.arrays import integers_if_plain
+from fastmf.data.read.column_types import TOTALS
 from fastmf.data.read.columns import USUAL_NAMES, key_of, position_of
 from fastmf.data.read.layout import ReadOptions
 from fastmf.data.read.roles import ROW_LABELS
@@ -28,6 +29,8 @@ class WideTable(Source):
         self._columns = [at for at in self._columns if not ROW_LABELS.fullmatch(key_of(table.names[at]))]
         if not self._columns:
             raise ValueError("a wide table needs a column for each item")
+        for name in filter(TOTALS.fullmatch, table.names):
+            raise ValueError(f"the column {name!r} is no item: remove it")
         names = Text.from_strings(table.names[at] for at in self._columns)
         self._items = integers_if_plain(names) if table.has_header else np.arange(len(names))
 
@@ -56,6 +59,10 @@ class WideTable(Source):
 
         chunk = load()
         users, *columns = (plain(to_arrow(cells)) for cells in chunk.columns)
+        if len(users) and TOTALS.fullmatch(str(users[-1])):
+            raise ValueError(
+                f"{chunk.where(len(users) - 1)}: the row {str(users[-1])!r} is no user: remove it"
+            )
         kind = "large_string" if any(map(is_text, columns)) else "float64"
         values = pa.concat_arrays([cells.cast(kind) for cells in columns])
         rows, items = np.divmod(np.arange(len(values)), len(columns))
@@ -75,7 +82,7 @@ def _user_column(table: Source, options: ReadOptions) -> tuple[int | None, int]:
         return None, 1
     if options.declines("user") or not (table.has_header or table.label):
         return None, 0
-    keys = [key_of(name) for name in table.names[:2]]
+    keys = [key_of(name) for name in table.names]
     for at, key in enumerate(keys):
         if key in USUAL_NAMES["user"]:
             return at, 0
