@@ -1,15 +1,20 @@
 """A file given beside a model is read with the columns that the model was trained on."""
 
 import json
+import re
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import scipy.sparse as sp
+from sklearn.base import clone
 
 import fastmf
 from tests.samples import planted, split
 
 TRAIN, TEST = (pd.DataFrame(part).assign(other=1.5) for part in split(planted(60, 60)))
+RETAIL = Path(__file__).parents[3] / "shared/data/online-retail/transactions.csv.gz"
 FIT = "--method als --rank 3 --regularization 2 --epochs 3"
 
 
@@ -117,3 +122,67 @@ def test_a_warm_start_reads_with_the_columns_and_id_types_of_its_model(run):
     run("train a.csv -o m --user 1 --item 0")
     run("train b.csv -o n --init m --checkpoint progress")
     assert list(fastmf.load("n").item_ids_) == ["100", "101"]
+
+
+def test_a_model_from_the_library_remembers_its_columns_for_frames_files_and_commands(run):
+    train, test = (
+        part[["item", "user", "rating"]].set_axis(["what", "who", "y"], axis=1) for part in (TRAIN, TEST)
+    )
+    test.to_csv("b.csv", index=False)
+    data = fastmf.read(train, user="who", item="what")
+    method = fastmf.ALS(rank=3, regularization=2, epochs=3)
+    expected = clone(method).fit(TRAIN, validation=TEST)
+    for held in (test, "b.csv"):
+        method.fit(data, validation=held).save("m")
+        model = fastmf.load("m")
+        assert fastmf.evaluate(model, held) == fastmf.evaluate(expected, TEST)
+        assert model.score(held) == expected.score(TEST)
+        assert list(model.predict(held)) == list(expected.predict(TEST))
+        assert list(model.fold_in(held).predict(held)) == list(expected.fold_in(TEST).predict(TEST))
+        assert model.recommend(seen=held).equals(expected.recommend(seen=TEST))
+    assert_read_rightly(run)
+
+
+def test_a_transposed_matrix_is_refused_in_the_library_and_the_command(run, error):
+    matrix = sp.random_array((30, 12), density=0.4, format="csr", random_state=0)
+    sp.save_npz("turned.npz", matrix.T)
+    model = fastmf.ImplicitALS(rank=2, epochs=2).fit(matrix)
+    model.save("m")
+    shapes = r"\(12, 30\).*\(30, 12\)"
+    for call in (partial(fastmf.evaluate, model), model.fold_in, lambda seen: model.recommend(seen=seen)):
+        with pytest.raises(ValueError, match=shapes):
+            call(matrix.T)
+    for line in ("evaluate m turned.npz", "fold-in m turned.npz -o n", "recommend m --seen turned.npz"):
+        assert re.search(shapes, error(line))
+
+
+def test_a_wide_table_is_asked_about_once(run, error):
+    for name, part in (("a.csv", TRAIN), ("b.csv", TEST)):
+        part.pivot_table("rating", "user", "item", fill_value=0).to_csv(name)
+    assert "with --wide, and --missing 0 if" in error("train a.csv -o m")
+    assert f"data: {len(TRAIN):,} entries" in run(f"train a.csv -o m {FIT} --wide --missing 0").stderr
+    assert json.loads(run("evaluate m b.csv --json").stdout) == pytest.approx(
+        fastmf.evaluate(fastmf.load("m"), TEST)
+    )
+
+
+def test_quoting_and_the_encoding_are_options_that_a_model_remembers(run, error, rows):
+    Path("a.tsv").write_bytes('1\t"Би" 2\t4\n2\tКино\t3\n'.encode("cp1251"))
+    assert "--no-quotes" in error("train a.tsv -o m --encoding cp1251")
+    assert "read as cp1251" in run(f"train a.tsv -o m {FIT} --encoding cp1251 --no-quotes").stderr
+    assert [row["item"] for row in rows("predict m a.tsv --unknown error")] == ['"Би" 2', "Кино"]
+
+
+@pytest.mark.parametrize("line", ["evaluate m", "fold-in m -o n", "recommend m --seen", "prepare -o store"])
+def test_every_command_says_that_it_skipped_rows(run, model, line):
+    Path("in.csv").write_text("user,movie,rating\n1,100,3\n,101,4\n")
+    assert "1 rows without a user were skipped" in run(f"{line} in.csv").stderr
+
+
+@pytest.mark.skipif(not RETAIL.exists(), reason="Online Retail is not in ../shared")
+def test_a_shops_log_needs_no_options(run):
+    said = run(f"train {RETAIL} -o m --method implicit --rank 4 --epochs 1 --holdout 0").stderr
+    assert "406,829 entries, 4,372 users" in said
+    assert "135,080 rows without a user were skipped; 8,905 returns" in said
+    train, test = fastmf.read(RETAIL).split(0.1, by="time")
+    assert train.times.max() <= test.times.min()

@@ -21,7 +21,9 @@ def open_backend(
     backend.layout = source.layout
     if isinstance(source, Interactions) and source.times is not None:
         if implicit:
-            backend.trend = recent_counts(source.item_codes, source.times, source.shape[1])
+            events = source if source.values.min(initial=1) > 0 else source.take(source.values > 0)
+            assert events.times is not None
+            backend.trend = recent_counts(events.item_codes, events.times, source.shape[1])
         if with_timeline:
             backend.timeline = Timeline.of(source, implicit).within(backend.matrix.by_user)
     return backend

@@ -77,6 +77,8 @@ class Command(click.Command):
         flags = {param.name: param.opts[-1] for param in self.params if isinstance(param, click.Option)}
 
         def spelled(match: re.Match[str]) -> str:
+            if match[0] == "quotes=False":
+                return "--no-quotes"
             if match["name"] not in flags:
                 return match[0]
             return flags[match["name"]] + (" " if match["value"] else "")

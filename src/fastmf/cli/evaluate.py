@@ -38,7 +38,7 @@ def evaluate(
     from fastmf.evaluation.describing import comparison_rows, how_to_read
 
     model = options.load_model(model_file, n_threads)
-    held = fastmf.read(files, **columns, like=model)
+    held = options.read_log(files, columns, like=model)
     choices: dict[str, Any] = {
         "k": k,
         "metrics": metrics or None,

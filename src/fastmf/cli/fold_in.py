@@ -4,7 +4,6 @@ from typing import Any
 
 import click
 
-import fastmf
 from fastmf.cli import options
 from fastmf.cli.command import INPUT, Command, remark
 
@@ -35,7 +34,7 @@ def fold_in(
     if not files and not features:
         raise click.UsageError("there is nothing to fold in: give FILES, --user-features or --item-features")
     model = options.load_model(model_file, n_threads)
-    rows = fastmf.read(files, **columns, like=model) if files else None
+    rows = options.read_log(files, columns, like=model) if files else None
     grown = model.fold_in(rows, replace=replace, **features)
     grown.save(output, seen=not no_seen)
     users = len(grown.user_index) - len(model.user_index)

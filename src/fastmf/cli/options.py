@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import fastmf
-from fastmf.cli.command import FILE, INPUT, TABLE, limit_threads
+from fastmf.cli.command import FILE, INPUT, TABLE, limit_threads, say
 
 if TYPE_CHECKING:
+    from fastmf.data.interactions import Interactions
     from fastmf.models.base import Model
 
 Decorator = Callable[[Any], Any]
@@ -101,6 +102,14 @@ def given(options: dict[str, Any]) -> dict[str, Any]:
 def take_columns(options: dict[str, Any]) -> dict[str, Any]:
     """Move the `columns` out of `options`, as arguments for `fastmf.read`."""
     return {name: options.pop(name) for name in COLUMNS}
+
+
+def read_log(files: tuple[str, ...], columns: dict[str, Any], like: "Model | None" = None) -> "Interactions":
+    """For a command that prints no summary otherwise: it does if rows were skipped."""
+    data = fastmf.read(files, **columns, like=like)
+    if data.skipped:
+        say(f"data: {data.summary()}")
+    return data
 
 
 def load_model(path: str, n_threads: int | None) -> "Model":

@@ -43,9 +43,10 @@ def tune(
     first = parameters | {name: values[0] for name, values in grid.items()}
     for change in [{}, *({name: value} for name, values in grid.items() for value in values)]:
         check_early(method, first | change)
-    data = fastmf.read(files, **columns)
+    data = options.read_log(files, columns)
     model = new_model(method or usual_method(data)[0], first)
-    remark(f"data: {data.summary()}")
+    if not data.skipped:
+        remark(f"data: {data.summary()}")
     result = fastmf.tune(model, data, cv=cv, metric=metric, refit=output is not None, **grid)
     if output is not None:
         result.best_model.save(output, seen=not no_seen)

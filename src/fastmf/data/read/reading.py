@@ -1,13 +1,13 @@
 """The ways in: files, frames, arrays and sparse matrices."""
 
 import os
-import warnings
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from fastmf._system.warning import warn
 from fastmf.data.arrays import Arrays, Numbers, contiguous, to_arrow, to_numpy
 from fastmf.data.ids.arrays import joined
 from fastmf.data.ids.index import Ids
@@ -106,7 +106,7 @@ def as_interactions(
 def _warning_of_skipped(data: Interactions) -> Interactions:
     """Whoever passes a table straight to a model never sees its summary."""
     if data.skipped:
-        warnings.warn("; ".join(note for note in data.notes if note.endswith("skipped")), stacklevel=2)
+        warn("; ".join(note for note in data.notes if note.endswith("skipped")))
     return data
 
 
