@@ -11,7 +11,12 @@ RATINGS = datasets.Ratings(*datasets.SOURCES["tiny"]())
 
 @pytest.mark.parametrize(
     ("method", "parameters", "shift"),
-    [("BayesianALS", {}, 0), ("ALS", {}, 1e6), ("ALS", {"biases": False}, 0), ("ImplicitALS", {}, 0)],
+    [
+        ("BayesianALS", {}, 0),
+        ("ALS", {}, 1e6),
+        ("ALS", {"biases": False}, 0),
+        ("ImplicitALS", {"regularization": 3}, 0),
+    ],
 )
 def test_an_inner_product_index_ranks_as_recommend_does(tmp_path, method, parameters, shift):
     matrix = RATINGS._replace(value=RATINGS.value + shift).matrix((610, 310))  # The last rows are empty.

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse as sp
 
@@ -44,7 +45,9 @@ def test_users_solve_the_normal_equations_over_all_items(options, tolerance):
 
 def test_the_reported_choice_gives_the_same_model():
     model = fastmf.ImplicitALS(8).fit(plays())
-    chosen = {name: getattr(model, f"{name}_") for name in ("regularization", "alpha", "confidence")}
+    chosen = {
+        name: getattr(model, f"{name}_") for name in ("regularization", "alpha", "confidence", "damping")
+    }
     np.testing.assert_array_equal(
         fastmf.ImplicitALS(8, **chosen).fit(plays()).user_factors_, model.user_factors_
     )
@@ -105,11 +108,61 @@ def test_defaults_rank_real_data_nearly_as_well_as_a_search(name, tuned_irspack)
     assert results["ndcg@10"] >= 0.98 * tuned_irspack > results["baseline_ndcg@10"]
 
 
-def test_a_very_sparse_log_ranks_nearly_as_well_as_popularity():
+@pytest.mark.filterwarnings("ignore::fastmf.DataWarning")
+@pytest.mark.parametrize("share", [0.01, 0.02, 0.06])
+def test_a_very_sparse_log_ranks_no_worse_than_popularity(share):
     train, test = ({"user": part["user"], "item": part["item"]} for part in real("movielens"))
-    sparse = take(train, np.random.default_rng(0).random(len(train["user"])) < 0.06)
+    sparse = take(train, np.random.default_rng(0).random(len(train["user"])) < share)
     results = fastmf.evaluate(fastmf.ImplicitALS().fit(sparse), test)
-    assert results["ndcg@10"] > 0.88 * results["baseline_ndcg@10"]
+    assert results["ndcg@10"] > 0.99 * results["baseline_ndcg@10"]
+
+
+def test_clicks_without_structure_give_the_popular_items_and_say_so(tmp_path):
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame({"user": rng.integers(2000, size=4000), "item": rng.zipf(1.3, 4000) % 500})
+    with pytest.warns(fastmf.DataWarning, match="popular items"):
+        model = fastmf.ImplicitALS(epochs=5).fit(log, checkpoint=tmp_path, callback=lambda record: True)
+    popular = log.drop_duplicates()["item"].value_counts().index[:3].tolist()
+    for fitted in (model, fastmf.ImplicitALS(epochs=5).fit(log, checkpoint=tmp_path)):
+        assert fitted.recommend([log.user[0], -1], 3, exclude_seen=False)["item"].to_pylist() == 2 * popular
+
+
+@pytest.mark.parametrize("fault", ["crawler", "copies"])
+def test_a_crawler_or_copied_users_do_not_mislead_the_search(fault):
+    train, test = map(pd.DataFrame, split(clicks(600, 240)))
+    more = pd.DataFrame({"user": 9999, "item": range(30_000)})
+    if fault == "copies":
+        more = train.assign(user=train.user + 1000)
+    clean, dirty = (ndcg(fastmf.ImplicitALS().fit(log), test) for log in (train, pd.concat([train, more])))
+    assert dirty > 0.97 * clean
+
+
+def test_damping_is_the_documented_weight_in_the_fit_and_in_fold_in(isa):
+    data = clicks()
+    model = fastmf.ImplicitALS(6, regularization=4, alpha=2, damping=0.6, solver="cholesky").fit(data)
+    users, items = (
+        np.bincount(data[role])[data[role]] ** -power for role, power in (("user", 0.3), ("item", 0.6))
+    )
+    confidences = 1 + 2 * users / users.mean() * items / items.mean()
+    factors = model.user_factors_, model.item_factors_
+    expected = numpy_baseline.implicit_loss(*factors, data["user"], data["item"], confidences, 4)
+    assert model.history_[-1]["loss"] == pytest.approx(expected, rel=1e-4)
+    np.testing.assert_allclose(model.fold_in(data).user_factors_, model.user_factors_, atol=1e-4)
+
+
+@pytest.mark.parametrize("given", [{"alpha": 2}, {"regularization": 4}], ids=str)
+def test_a_given_parameter_keeps_the_undamped_objective_and_the_usual_rank(given):
+    model = fastmf.ImplicitALS(**given).fit(clicks())
+    assert (model.damping_, model.rank_) == (0, 128)
+
+
+def test_the_rank_rises_only_for_data_that_fills_it():
+    assert fastmf.ImplicitALS().fit(clicks()).rank_ == 128
+    rng = np.random.default_rng(0)
+    user, item = np.nonzero(
+        (np.arange(3000)[:, None] % 150 == np.arange(1500) % 150) & (rng.random((3000, 1500)) < 0.7)
+    )
+    assert fastmf.ImplicitALS().fit({"user": user, "item": item}).rank_ == 192
 
 
 @pytest.mark.parametrize("shape", [(3, 40), (40, 3), (10, 10)])

@@ -40,3 +40,25 @@ def test_a_path_crosses_a_plateau_and_finds_the_minimum_between_its_steps():
 
     assert follow_path(cost, 200, 0.5, 30, margin=0.01) == pytest.approx(3)
     assert min(tried) > 1
+
+
+def test_a_user_under_two_ids_loses_the_same_items_twice():
+    data = planted()
+    twice = {name: np.tile(column, 2) for name, column in data.items()}
+    twice["user"][len(data["user"]) :] += 200
+    with holding_out(fastmf.ALS()._backend(twice), 10**6, 10**6, False, 0) as (_, held):
+        first, second = (
+            set(zip(held.users[half] % 200, held.items[half], strict=True))
+            for half in (held.users < 200, held.users >= 200)
+        )
+    assert len(first) > 600
+    assert first == second
+
+
+def test_one_huge_row_does_not_fill_the_holdout():
+    data = planted()
+    huge = {"user": np.full(50_000, 200), "item": np.arange(50_000), "rating": np.ones(50_000)}
+    backend = fastmf.ALS()._backend({name: np.r_[data[name], huge[name]] for name in data})
+    with holding_out(backend, 10**6, 10**6, False, 0) as (inner, held):
+        assert np.mean(held.users == 200) < 0.1
+        assert inner.counts[USERS][:200].sum() > 0.88 * len(data["user"])

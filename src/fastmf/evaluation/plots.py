@@ -91,7 +91,8 @@ def dimension_strengths(model: Model, *, ax: "Axes | None" = None) -> "Axes":
     ax = _prepared(ax, "dimension", "contribution to a score (RMS)")
     width = 0.8 if len(strengths) <= 64 else 1
     ax.bar(np.arange(len(strengths)) + 1, strengths, width, color=MODEL_COLOR, snap=False)
-    ax.set_xlim(0.4, max(len(strengths), model.get_params()["rank"]) + 0.6)  # Dropped ones stay empty.
+    limit = model.get_params()["rank"]  # The places of dropped dimensions stay empty.
+    ax.set_xlim(0.4, max(len(strengths), 0 if limit == "auto" else limit) + 0.6)
     return ax
 
 

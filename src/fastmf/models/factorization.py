@@ -66,7 +66,8 @@ class Factorization(Model):
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
-        check_integer("rank", self.rank, 1, MAX_RANK)
+        if not self.rank == type(self).rank == "auto":  # Only some methods choose their rank.
+            check_integer("rank", self.rank, 1, MAX_RANK)
         if self.epochs is not None:
             check_integer("epochs", self.epochs, 1)
 

@@ -5,16 +5,57 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmf._kernels import sparse
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
-from fastmf.backends.dense import Doubles
-from fastmf.data.matrix import Rows
+from fastmf.backends.dense import Doubles, Longs
+from fastmf.data.matrix import Rows, offsets_of
 from fastmf.fitted.catalog import Catalog
 from fastmf.selection.holdout import Holdout
 
 MIN_ENTRIES = 100  # With fewer, a holdout says nothing. Ratings of weight 0 do not count.
+MIN_COPY = 4  # entries, from which on equal rows are taken for copies
+
+
+def usual_limit(counts: Longs) -> float:
+    """A row with more entries than this, such as a crawler's, says nothing of the others."""
+    return 10 * float(np.quantile(counts[counts > 0], 0.99, method="lower"))
+
+
+def _scrambled(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    """SplitMix64's mixing"""
+    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
+        numbers = (numbers ^ numbers >> np.uint64(29)) * np.uint64(factor)
+    return numbers >> np.uint64(16)
+
+
+def held_entries(rows: Rows, most: int, seed: int) -> Longs:
+    """The ascending positions of a random tenth of the entries, but at most `most`.
+
+    A row's draws follow from its items, so that a user who appears under two ids loses the same items twice.
+    Otherwise one copy would give away the other's, and learning by heart would look best.
+    """
+    users = np.flatnonzero(rows.counts)
+    starts, counts = rows.offsets[users], rows.counts[users]
+    keys = _scrambled(counts.astype(np.uint64) + np.uint64(seed))
+    for share in (0, 0.5, 1):
+        keys = _scrambled(
+            keys + rows.indices[starts + (share * (counts - 1)).astype(np.int64)].astype(np.uint64)
+        )
+    short = counts < MIN_COPY  # These are alike by chance.
+    keys[short] = _scrambled(keys[short] + users[short].astype(np.uint64))
+
+    usual_counts = counts.clip(max=usual_limit(counts))
+    rounding = keys / 2.0**48
+    n_draws = (usual_counts * min(0.1, most / usual_counts.sum()) + rounding).astype(np.int64)
+    n_draws[counts.argmax()] += not n_draws.any()
+    owners = np.repeat(np.arange(len(users)), n_draws)
+    draws = np.arange(len(owners)) - offsets_of(n_draws)[owners]
+    random = _scrambled(keys[owners] + draws.astype(np.uint64)).astype(np.int64)
+    held = np.unique(starts[owners] + random % counts[owners])
+    return held[:most]
 
 
 @contextmanager
@@ -28,9 +69,7 @@ def holding_out(
     matrix = backend.sample(max_entries, seed)
     backend.release()
     rows, total = matrix.by_user, len(matrix.by_user.indices)
-    n_drawn = min(total // 10 + 1, max_held)
-    drawn = np.sort(np.random.default_rng(seed).integers(total, size=n_drawn))
-    held = drawn[np.diff(drawn, prepend=-1) > 0]
+    held = held_entries(rows, max_held, seed)
     n_kept = total - len(held)
     users = (np.searchsorted(rows.offsets, held, "right") - 1).astype(np.int32)
     items, values = rows.indices[held], rows.values[held].astype(np.float64) + matrix.origin
@@ -64,16 +103,25 @@ def beats(scores: Doubles, others: Doubles, standard_errors: float) -> bool:
 
 
 def follow_path(
-    cost: Callable[[float], float], start: float, ratio: float, max_steps: int, margin: float
+    cost: Callable[[float], float],
+    start: float,
+    ratio: float,
+    max_steps: int,
+    margin: float,
+    least_gain: float = -np.inf,
 ) -> float:
     """Try start, start × ratio, ... until the cost is `margin` above its best. Return the best.
 
+    Once the path has gained that margin, a step that gains less than `least_gain` ends it too.
     The best lies between steps: it is the low point of a parabola through three, on a log scale.
     """
     costs: list[float] = []
     for step in range(max_steps):
         costs.append(cost(start * ratio**step))
-        if costs[-1] > min(costs) + margin * abs(min(costs)):
+        size = abs(min(costs))
+        if costs[-1] > min(costs) + margin * size:
+            break
+        if costs[0] > min(costs) + margin * size and costs[-2] - costs[-1] < least_gain * size:
             break
     best, shift = int(np.argmin(costs)), 0.0
     if 0 < best < len(costs) - 1:

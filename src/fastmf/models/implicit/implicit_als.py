@@ -6,7 +6,7 @@ from typing import ClassVar, Literal
 from fastmf._system.checks import check_choice
 from fastmf.models.factorization import SOLVERS, Factorization, NumberOrAuto, given
 from fastmf.models.implicit.objective import CONFIDENCES, ImplicitFactors
-from fastmf.models.implicit.search import Given, choose_objective
+from fastmf.models.implicit.search import USUAL_RANK, Given, choose
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.selection.training import Job, require_room
 
@@ -20,10 +20,11 @@ class ImplicitALS(Factorization):
     where p = 1 and c = 1 + alpha × weight × f(value) for an interaction, and p = 0 and c = 1 otherwise.
     `confidence` names f: "linear" is the value, "log" is log(1 + value), "binary" is 1.
     With `damping`, from 0 to 1, the interactions of busy users and of popular items count less: c − 1 is also
-    in proportion to (the user's count × the item's count)^−damping.
+    in proportion to (the item's count × √(the user's count))^−damping.
 
     Whichever of `regularization` (λ), `alpha`, `confidence` and `damping` are "auto" are chosen on an inner
-    holdout, and reported as `regularization_` and so on. But if λ or alpha is given, an "auto" damping is 0.
+    holdout, and reported as `regularization_` and so on. An "auto" `rank` is 128, or 192 if the data fills
+    that many. But if λ or alpha is given, an "auto" damping is 0 and an "auto" rank 128.
     The other parameters are `ALS`'s.
 
     >>> import fastmf
@@ -34,7 +35,7 @@ class ImplicitALS(Factorization):
 
     IMPLICIT: ClassVar[bool] = True
 
-    rank: int = field(default=128, kw_only=False)
+    rank: int | Literal["auto"] = field(default="auto", kw_only=False)  # type: ignore[assignment]
     regularization: NumberOrAuto = "auto"
     nonnegative: bool = False
     alpha: NumberOrAuto = "auto"
@@ -64,9 +65,12 @@ class ImplicitALS(Factorization):
         )
 
     def _begin(self, job: Job) -> ImplicitAlternation:
-        require_room(job.backend, self.rank)
-        objective = choose_objective(job, self.rank, self._given(), self.verbose)
-        return ImplicitAlternation(job, self.rank, objective, self.solver == "cholesky")
+        rank = None if self.rank == "auto" else self.rank
+        require_room(job.backend, rank or USUAL_RANK)
+        choice = choose(job, rank, self._given(), self.verbose)
+        return ImplicitAlternation(
+            job, choice.rank, choice.objective, self.solver == "cholesky", choice.by_popularity
+        )
 
     @property
     def regularization_(self) -> float:

@@ -3,7 +3,7 @@
     Σ cᵢⱼ (pᵢⱼ − uᵢ·vⱼ)² + λ(‖U‖² + ‖V‖²)
 
 An interaction has p = 1 and c = 1 + alpha × weight × f(value) × dᵢ × dⱼ; any other pair has p = 0 and c = 1.
-A row with n entries has d ∝ n^−damping, which is 1 on average over the entries.
+An item with n entries has d ∝ n^−damping and a user d ∝ n^(−damping / 2), each 1 on average over the entries.
 """
 
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
+from fastmf.backends.base import USERS
 from fastmf.backends.dense import Doubles, Floats, Indices, padded, padded_width
 from fastmf.backends.equations import Equations, with_bias
 from fastmf.fitted.records import require_positive
@@ -47,12 +48,13 @@ class Objective:
             coupling = padded(gram - np.diag(gram.diagonal()), width, width)
         return Equations(with_bias(diagonal, 0), self.confidence, gain=self.alpha, coupling=coupling)
 
-    def damped(self, counts: Indices, mean: float = 1.0) -> Floats:
+    def damped(self, side: int, counts: Indices, mean: float = 1.0) -> Floats:
         """d for rows with these counts, given the `mean_damping` of their side."""
-        return (np.maximum(counts, 1) ** -self.damping / mean).astype(np.float32)
+        exponent = self.damping / 2 if side == USERS else self.damping
+        return (np.maximum(counts, 1) ** -exponent / mean).astype(np.float32)
 
-    def mean_damping(self, counts: Indices) -> float:
-        return float(np.average(self.damped(counts), weights=counts))
+    def mean_damping(self, side: int, counts: Indices) -> float:
+        return float(np.average(self.damped(side, counts), weights=counts))
 
     def pull(self, features: Floats, slopes: Floats | Doubles) -> tuple[Floats, Floats]:
         """(1 − s)‖x‖² + s‖x − mean‖² = ‖x‖² − 2 s mean·x + ..., with mean = features @ slopes."""
@@ -77,8 +79,10 @@ class ImplicitFactors(SolvableFactors):
             self._equations[new.side] = replace(equations, solver=row_solver(True, objective.nonnegative))
         equations = self._equations[new.side]
         if objective.damping:
-            own = objective.damped(new.rows.counts, self.mean_dampings[new.side])
-            others = objective.damped(new.other.counts[new.neighbors], self.mean_dampings[1 - new.side])
+            own = objective.damped(new.side, new.rows.counts, self.mean_dampings[new.side])
+            others = objective.damped(
+                1 - new.side, new.other.counts[new.neighbors], self.mean_dampings[1 - new.side]
+            )
             equations = replace(equations, row_weights=own, neighbor_weights=others)
         features, slopes = new.features, self.cold_slopes[new.side]
         if features is not None and slopes is not None and features.size:

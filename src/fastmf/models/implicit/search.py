@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmf._system.progress import progress
+from fastmf._system.warning import warn
 from fastmf.backends.base import USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles
@@ -16,12 +17,15 @@ from fastmf.models.implicit.objective import CONFIDENCES, Objective
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.selection.holdout import Holdout
 from fastmf.selection.loop import Loop
-from fastmf.selection.search import MIN_ENTRIES, beats, follow_path, holding_out
+from fastmf.selection.search import MIN_ENTRIES, beats, follow_path, holding_out, usual_limit
 from fastmf.selection.training import Job
 
+USUAL_RANK, HIGH_RANK = 128, 192  # for "auto"
+HIGH_RANK_ROWS = 500_000  # With more users and items, the high rank would cost too much memory and time.
+SEARCH_RANK = 64  # What is best for this many dimensions is nearly so for more.
 SAMPLE_ENTRIES = 1_500_000
 SAMPLE_ROWS = 40_000  # items, and half the users, that a search works with
-JUDGES = 8000  # users whose rankings are scored
+JUDGES = 5000  # users whose rankings are scored
 LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
 
 
@@ -50,7 +54,11 @@ class Setting:
     damping: float = 0.0
 
 
-LIKE_POPULARITY = Setting(emphasis=300.0, strength=2.0)  # for data too sparse for anything else
+@dataclass(frozen=True)
+class Choice:
+    objective: Objective
+    rank: int
+    by_popularity: bool = False  # whether the data is too thin for lists any better than popularity's
 
 
 class Search:
@@ -64,6 +72,11 @@ class Search:
         # σ₁ as if only the rows' counts mattered
         lengths = [float(np.linalg.norm(counts)) for counts in inner.counts]
         self.top = lengths[0] * lengths[1] / max(len(rows.indices), 1)
+        # The sparser the matrix, the more its few interactions must count against all the other pairs.
+        density = len(rows.indices) / np.prod(
+            [np.count_nonzero(counts) for counts in inner.counts], dtype=float
+        )
+        self.first_guess = Setting(emphasis=float(np.clip(0.3 / density**0.5, 1, 50)), damping=0.4)
 
     def objective(self, setting: Setting, growth: float = 1.0) -> Objective:
         """`growth` is how many times more entries there are than the search saw."""
@@ -77,78 +90,118 @@ class Search:
         damping = setting.damping if given.damping is None else given.damping
         return Objective(confidence, alpha, regularization, given.nonnegative, damping)
 
-    def best(self, training: ImplicitAlternation, holdout: Holdout, advance: Callable[..., None]) -> Setting:
-        """The setting that ranks `holdout` best, found one part at a time."""
+    def best(
+        self, training: ImplicitAlternation, holdout: Holdout, advance: Callable[..., None]
+    ) -> tuple[Setting, Doubles]:
+        """The setting that ranks `holdout` best, found one part at a time, and each user's score of it."""
 
         def scores(setting: Setting) -> Doubles:
             training.objective = self.objective(setting)
             training.revive()
-            Loop().run(training, 2 if training.losses else 4)
+            Loop().run(training, 2 if training.losses else 3)
             advance(1)
             return holdout.ndcg(training.view())
 
-        given, best = self.given, Setting()
+        given, best = self.given, self.first_guess
         if given.regularization is None:
-            strength = follow_path(lambda x: -scores(replace(best, strength=x)).mean(), 0.6, 0.7, 14, 0.03)
+            strength = follow_path(
+                lambda x: -scores(replace(best, strength=x)).mean(),
+                0.5,
+                0.55,
+                8,
+                margin=0.03,
+                least_gain=0.01,
+            )
             best = replace(best, strength=strength)
-        if given.alpha is None:
-            emphasis = follow_path(lambda x: -scores(replace(best, emphasis=x)).mean(), 1, 3, 6, 0.04)
-            best = replace(best, emphasis=emphasis)
-        all_free = given.regularization is None and given.alpha is None
-        if not all_free and given.confidence is not None:  # Nothing is left to compare it with.
-            return best
         best_scores = scores(best)
+
+        def improves(setting: Setting, standard_errors: float) -> bool:
+            nonlocal best, best_scores
+            tried = scores(setting)
+            if not beats(tried, best_scores, standard_errors):
+                return False
+            best, best_scores = setting, tried
+            return True
+
+        if given.damping is None:
+            improves(replace(best, damping=0.0), 1)
+        if given.alpha is None:
+            # Low ranks like more emphasis than high ones, so a rise must be the clearer.
+            for ratio, standard_errors in ((1 / 3, 1), (3, 4)):
+                first = best
+                while 0.1 < best.emphasis < 1000 and improves(
+                    replace(best, emphasis=best.emphasis * ratio), standard_errors
+                ):
+                    pass
+                if best is not first:
+                    break
         if given.confidence is None:
             for confidence in CONFIDENCES[1:]:
-                tried = scores(replace(best, confidence=confidence))
-                if beats(tried, best_scores, standard_errors=3):
-                    best, best_scores = replace(best, confidence=confidence), tried
-        # LIKE_POPULARITY cannot be scored in a few epochs: dimensions that it will remove still rank items.
-        popular = Popularity.of(holdout.catalog.items.counts)
-        if all_free and not beats(best_scores, holdout.ndcg(popular), standard_errors=1):
-            return LIKE_POPULARITY
-        return best
+                improves(replace(best, confidence=confidence), 3)
+        return best, best_scores
 
 
-def popular_part(matrix: Matrix) -> Matrix:
-    """Without the items past the SAMPLE_ROWS most popular. They would cost time and top no list."""
+def usual_part(matrix: Matrix) -> Matrix:
+    """Without outsized users, and without the items past the SAMPLE_ROWS most popular, which top no list."""
     rows = matrix.by_user
-    if rows.n_columns <= SAMPLE_ROWS:
-        return matrix
-    counts = np.bincount(rows.indices, minlength=rows.n_columns)
-    kept = np.sort(np.argsort(-counts, kind="stable")[:SAMPLE_ROWS])
+    usual = np.repeat(rows.counts <= usual_limit(rows.counts), rows.counts)
+    counts = np.bincount(rows.indices[usual], minlength=rows.n_columns)
+    n_kept = min(SAMPLE_ROWS, int(np.count_nonzero(counts)))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:n_kept])
     codes = np.full(rows.n_columns, -1, np.int32)
-    codes[kept] = np.arange(len(kept))
-    entries = np.flatnonzero(codes[rows.indices] >= 0)
+    codes[kept] = np.arange(n_kept)
+    entries = np.flatnonzero(usual & (codes[rows.indices] >= 0))
     offsets = np.searchsorted(entries, rows.offsets)
     weights = None if rows.weights is None else rows.weights[entries]
-    part = Rows(offsets, codes[rows.indices[entries]], rows.values[entries], weights, len(kept))
+    part = Rows(offsets, codes[rows.indices[entries]], rows.values[entries], weights, n_kept)
     return Matrix(matrix.users, matrix.items.subset(kept), part)
 
 
-def choose_objective(job: Job, rank: int, given: Given, verbose: bool | None) -> Objective:
+def choose(job: Job, rank: int | None, given: Given, verbose: bool | None) -> Choice:
+    """`rank` is None for "auto"."""
     backend, summary = job.backend, job.backend.summary
+    all_free = given.alpha is None and given.regularization is None
+    may_rise = rank is None and all_free and sum(backend.shape) <= HIGH_RANK_ROWS
+    rank = rank or USUAL_RANK
     if given.confidence is None and summary.low == summary.high:
         given = replace(given, confidence="binary")
-    if given.damping is None and (given.alpha is not None or given.regularization is not None):
+    if given.damping is None and not all_free:
         given = replace(given, damping=0.0)
     if None not in vars(given).values():
-        return Objective(**vars(given))
+        return Choice(Objective(**vars(given)), rank)
 
     n_users = int(np.count_nonzero(backend.counts[USERS]))
     matrix = backend.sample(min(SAMPLE_ENTRIES, 2 * SAMPLE_ROWS * summary.count // n_users), job.seed)
     backend.release()
-    sample = CpuBackend(popular_part(matrix), backend.n_threads)
+    sample = CpuBackend(usual_part(matrix), backend.n_threads)
     if sample.summary.count < MIN_ENTRIES:
-        return Search(given, sample).objective(Setting())
+        return Choice(Search(given, sample).objective(Setting()), rank)
     with (
         holding_out(sample, summary.count, summary.count, True, job.seed) as (inner, holdout),
         progress("choosing parameters", None, " steps", verbose) as advance,
     ):
         holdout = replace(holdout.of_some_users(JUDGES, job.seed), k=LIST_LENGTH)
         search = Search(given, inner)
-        first = search.objective(Setting())
-        training = ImplicitAlternation(Job(inner, job.seed), min(rank, *inner.shape), first, exact=False)
-        setting = search.best(training, holdout, advance)
+        first = search.objective(search.first_guess)
+        training = ImplicitAlternation(
+            Job(inner, job.seed), min(rank, SEARCH_RANK, *inner.shape), first, exact=False
+        )
+        setting, scores = search.best(training, holdout, advance)
+        popular = Popularity.of(holdout.catalog.items.counts)
+        if all_free and not beats(scores, holdout.ndcg(popular), standard_errors=1):
+            warn(
+                "no setting ranked held-out items better than popularity, so all users get the popular items"
+            )
+            return Choice(search.objective(Setting(emphasis=1)), rank, by_popularity=True)
+        # If even the weakest dimension is stronger than the penalty, the data has many more to give.
+        if (
+            may_rise
+            and training.rank == SEARCH_RANK
+            and training.weakest_strength() > training.regularization
+        ):
+            rank = HIGH_RANK
+        # More dimensions have more room for noise.
+        more_room = (min(rank, *inner.shape) / training.rank) ** 0.3
+        setting = replace(setting, strength=setting.strength * more_room)
         growth = summary.count / len(matrix.by_user.indices) * sample.summary.count / inner.summary.count
-        return search.objective(setting, growth)
+        return Choice(search.objective(setting, growth), rank)

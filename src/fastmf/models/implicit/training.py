@@ -9,24 +9,27 @@ from dataclasses import asdict, replace
 import numpy as np
 
 from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Doubles
+from fastmf.backends.dense import Doubles, Floats
 from fastmf.fitted.fitted_model import Parameters
 from fastmf.models.factorization import row_solver, starting_spread
 from fastmf.models.implicit.objective import SHARE, ImplicitFactors, Objective
 from fastmf.models.implicit.prior import PriorMean
-from fastmf.models.rotation import balanced_basis
+from fastmf.models.rotation import balanced_basis, balancing
 from fastmf.selection.training import Job
 from fastmf.selection.warm_path import PathTraining
 
 
 class ImplicitAlternation(PathTraining):
     RATINGS = False
-    TOLERANCE = 1e-4
-    STATE = (*PathTraining.STATE, "priors", "floor")
+    TOLERANCE = 2e-3  # The lists settle long before the loss does.
+    STATE = (*PathTraining.STATE, "priors", "floor", "by_popularity")
 
-    def __init__(self, job: Job, rank: int, objective: Objective, exact: bool) -> None:
+    def __init__(
+        self, job: Job, rank: int, objective: Objective, exact: bool, by_popularity: bool = False
+    ) -> None:
+        """With `by_popularity` the items are always solved against users who are all alike."""
         super().__init__(job, rank, False, starting_spread(rank, objective.nonnegative))
-        self.objective, self.exact = objective, exact
+        self.objective, self.exact, self.by_popularity = objective, exact, by_popularity
         self.floor = 0.0  # the least strength of a dimension when the next epoch begins
         self.start_alternating(job.init, objective.nonnegative)
         self.priors: dict[int, PriorMean] = {}
@@ -37,7 +40,10 @@ class ImplicitAlternation(PathTraining):
                     self.priors[side].start_from(self.sides[side])
 
     def epoch(self) -> float:
-        if self.losses:
+        if self.by_popularity:
+            self.make_users_alike()
+            user_gram = self.gram(USERS)
+        elif self.losses:
             user_gram = self.balanced_user_gram()
         else:
             if self.warm:  # New users first learn from the items carried over.
@@ -50,14 +56,23 @@ class ImplicitAlternation(PathTraining):
         priors = sum(prior.penalty(with_rows=side == ITEMS) for side, prior in self.priors.items())
         return users_objective + self.regularization * (float(item_gram.trace()) + SHARE * priors)
 
+    def make_users_alike(self) -> None:
+        """An item's vector then grows with its count, in the one dimension that is left."""
+        users = self.backend.fetch(self.sides[USERS])
+        users.vectors[:] = 0
+        users.vectors[:, 0] = self.backend.counts[USERS] > 0
+        self.sides[USERS] = self.backend.place(users)
+
     def solve(self, side: int, gram: Doubles) -> float:
         """Half an epoch, given the other side's Gram matrix. Returns the rows' objective."""
         objective, prior = self.objective, self.priors.get(side)
         overshoot = side == ITEMS and bool(self.losses)
         equations = objective.equations(gram, diagonal_only=not objective.nonnegative)
-        equations = replace(equations, solver=row_solver(self.exact, objective.nonnegative, overshoot))
+        equations = replace(
+            equations, solver=row_solver(self.exact or self.by_popularity, objective.nonnegative, overshoot)
+        )
         if objective.damping:
-            weights = [objective.damped(n, objective.mean_damping(n)) for n in self.backend.counts]
+            weights = self.dampings()
             equations = replace(equations, row_weights=weights[side], neighbor_weights=weights[1 - side])
         if prior is not None:
             if self.losses:
@@ -68,6 +83,13 @@ class ImplicitAlternation(PathTraining):
         if prior is not None:
             prior.observe(self.sides[side])
         return total
+
+    def dampings(self) -> list[Floats]:
+        objective = self.objective
+        return [
+            objective.damped(side, counts, objective.mean_damping(side, counts))
+            for side, counts in enumerate(self.backend.counts)
+        ]
 
     def diagonalized_gram(self, side: int) -> Doubles:
         """Rotate both sides into this one's eigenbasis."""
@@ -92,6 +114,10 @@ class ImplicitAlternation(PathTraining):
         if side in self.priors:
             self.priors[side].transform(matrix)
 
+    def weakest_strength(self) -> float:
+        """The least singular value of U Vᵀ."""
+        return float(balancing(self.gram(USERS), self.gram(ITEMS))[2][-1])
+
     def revive(self) -> None:
         self.floor = 0.01 * self.regularization if self.losses else 0.0
 
@@ -100,14 +126,14 @@ class ImplicitAlternation(PathTraining):
         return self.objective.regularization
 
     def chosen(self) -> Parameters:
-        return asdict(self.objective)
+        return asdict(self.objective) | {"rank": self.rank}
 
     def result(self, final: bool) -> ImplicitFactors:
         sides = self.fetched(final)
         user_slopes, item_slopes = (
             self.priors[side].cold_slopes(sides[side]) if side in self.priors else None for side in SIDES
         )
-        user_mean, item_mean = map(self.objective.mean_damping, self.backend.counts)
+        user_mean, item_mean = map(self.objective.mean_damping, SIDES, self.backend.counts)
         return ImplicitFactors(
             **vars(self.factors(sides, self.units)),
             cold_slopes=(user_slopes, item_slopes),
