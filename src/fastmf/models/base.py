@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from fastmf._system.checks import check_integer
 from fastmf._system.estimator import Estimator
 from fastmf._system.threads import blas_limit, on_models_threads, thread_count
+from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, USERS, Backend
 from fastmf.backends.dense import Codes, Doubles
 from fastmf.backends.opening import open_backend
@@ -133,6 +134,11 @@ class Model(Estimator):
         else:
             source = as_interactions(data, y, borrow=True)
         self._require_values(source)
+        if source.is_implicit and "value" in source.columns and not self.IMPLICIT:
+            warn(
+                f"the column {source.columns['value']!r} looks like counts, which {type(self).__name__} will "
+                "fit as ratings: for lists of what users will choose, use Recommender"
+            )
         return open_backend(source, self.IMPLICIT, self.USES_TIMES, self._threads)
 
     def _lacks_ratings(self, data: Described | SparkEntries) -> bool:
