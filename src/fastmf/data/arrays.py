@@ -1,5 +1,6 @@
 """Passing arrays between NumPy and Arrow. Arrow's own ways import pandas, which outlasts most jobs."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -53,7 +54,7 @@ class Text:
         return to_arrow(self).take(to_arrow(positions))
 
     @classmethod
-    def from_strings(cls, strings: Any) -> "Text":
+    def from_strings(cls, strings: Iterable[str]) -> "Text":
         encoded = [string.encode() for string in strings]
         offsets = np.fromiter(accumulate(map(len, encoded), initial=0), np.int64, len(encoded) + 1)
         return cls(offsets, np.frombuffer(b"".join(encoded), np.uint8))
@@ -72,7 +73,7 @@ class Text:
         return cls(bounds.astype(np.int64, copy=False), np.frombuffer(data or b"", np.uint8))
 
 
-def to_arrow(array: "NDArray[Any] | Text | pa.Array") -> "pa.Array":
+def to_arrow(array: "Cells | Text") -> "pa.Array":
     """Shares memory where it can."""
     import pyarrow as pa
 
@@ -96,9 +97,9 @@ def to_numpy(array: "pa.Array") -> NDArray[Any]:
         byte, start = divmod(array.offset, 8)
         packed = np.frombuffer(array.buffers()[1] or b"", np.uint8)[byte:]
         return np.unpackbits(packed, count=start + len(array), bitorder="little")[start:].view(bool)
-    kind = (
-        "f" if pa.types.is_floating(array.type) else "u" if pa.types.is_unsigned_integer(array.type) else "i"
-    )
+    kind = "f" if pa.types.is_floating(array.type) else "i"
+    if pa.types.is_unsigned_integer(array.type):
+        kind = "u"
     dtype = np.dtype(f"{kind}{array.type.bit_width // 8}")
     if len(array) == 0:
         return np.empty(0, dtype)
@@ -109,7 +110,7 @@ def nulls(array: "pa.Array") -> NDArray[np.bool_]:
     return to_numpy(array.is_null()) if array.null_count else np.zeros(len(array), bool)
 
 
-def contiguous(array: Any) -> Any:
+def contiguous(array: "pa.Array | pa.ChunkedArray") -> "pa.Array":
     """Joins the chunks of a chunked Arrow array."""
     if not hasattr(array, "num_chunks"):
         return array
@@ -132,5 +133,5 @@ def plain(array: "pa.Array | pa.ChunkedArray") -> "pa.Array":
     return array.cast(pa.large_string()) if pa.types.is_string_view(array.type) else array
 
 
-def is_text(array: Any) -> bool:
+def is_text(array: Cells) -> bool:
     return not isinstance(array, np.ndarray) and str(array.type) in ("string", "large_string", "string_view")

@@ -1,13 +1,13 @@
 """From entries in any order to compressed rows with one entry per pair."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import merging, sparse
 from fastmf._system.threads import ENTRY_WORK, useful_threads
+from fastmf.data.arrays import Numbers
 from fastmf.data.matrix import Rows, offsets_of, planned
 
 DUPLICATES = (*merging.RULES, "error")
@@ -28,7 +28,7 @@ def pairs_ascend(rows: NDArray[np.int32], columns: NDArray[np.int32], n_threads:
 def compressed(
     rows: NDArray[np.int32],
     columns: NDArray[np.int32],
-    values: NDArray[Any],
+    values: Numbers,
     weights: NDArray[np.float32] | None,
     shape: tuple[int, int],
     origin: float,
@@ -71,9 +71,9 @@ class Grouped:
 
     def merged(
         self,
-        values: NDArray[Any],
+        values: Numbers,
         weights: NDArray[np.float32] | None,
-        times: NDArray[Any] | None,
+        times: Numbers | None,
         *,
         rule: str = "last",
         origin: float = 0.0,

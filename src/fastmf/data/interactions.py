@@ -130,7 +130,7 @@ class Interactions(Described):
     @property
     def _arrays(self) -> Arrays:
         names = ("user_codes", "item_codes", "values", "weights", "times")
-        return {name: array for name in names if (array := getattr(self, name)) is not None}
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def _with(self, arrays: Iterable[Any]) -> "Interactions":
         return replace(self, **dict(zip(self._arrays, arrays, strict=True)), skipped=0, notes=())
@@ -210,8 +210,8 @@ class Interactions(Described):
             by_user = compressed(users, items, self.values, self.weights, self.shape, origin, n_threads)
         else:
             grouped = Grouped.of(users, items, self.shape, n_threads)
-            if rule == "error" and (repeats := grouped.repeats()).any():
-                row = int(grouped.positions[repeats].min())
+            if rule == "error" and grouped.repeats().any():
+                row = int(grouped.positions[grouped.repeats()].min())
                 raise self._fault(row, f'appear again in row {row}, and duplicates="error"')
             numbers = self.values, self.weights, self.times
             by_user = grouped.merged(

@@ -1,7 +1,6 @@
 """The compressed form that models train on."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -93,7 +92,7 @@ class Rows:
         return new
 
     @property
-    def entry_arrays(self) -> list[NDArray[Any]]:
+    def entry_arrays(self) -> list[NDArray[np.number]]:
         """The indices, the values and, if there are any, the weights."""
         return [self.indices, self.values, *([] if self.weights is None else [self.weights])]
 

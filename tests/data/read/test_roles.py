@@ -164,3 +164,13 @@ def test_whole_and_long_tailed_values_are_counts(name, values, are_counts):
 def test_a_table_that_is_no_log_is_refused_by_its_shape(text, shape, write):
     with pytest.raises(ValueError, match=shape):
         fastmf.read(write(text))
+
+
+@pytest.mark.parametrize("header", ["", "user,item,verdict\n"])
+def test_a_third_column_of_amounts_with_units_is_refused_not_left_unused(header, write):
+    with pytest.raises(ValueError, match="'4 stars' is not a number"):
+        fastmf.read(write(header + "1,2,4 stars\n1,3,5 stars\n"))
+
+
+def test_an_array_without_rows_has_its_usual_columns():
+    assert list(fastmf.read(np.empty((0, 3))).columns) == ["user", "item", "value"]

@@ -81,3 +81,17 @@ def test_a_store_is_made_from_a_wide_table(write, entries, tmp_path):
 def test_totals_are_neither_a_user_nor_an_item(text, write):
     with pytest.raises(ValueError, match="'Total' is no"):
         fastmf.read(write(text), wide=True)
+
+
+def test_a_frame_of_three_items_is_not_taken_for_triples():
+    table = pd.DataFrame(RNG.integers(1, 6, (30, 3)), columns=["Alien", "Heat", "Up"])
+    with pytest.raises(ValueError, match="users × items table"):
+        fastmf.read(table)
+    assert fastmf.read(table, wide=True).shape == (30, 3)
+
+
+def test_what_pandas_pivots_is_read_back(entries):
+    log = pd.DataFrame(expected(*LABELS["numbers"]), columns=["who", "what", "stars"])
+    data = fastmf.read(log.pivot_table(["stars"], "who", "what"), wide=True)
+    assert entries(data) == expected(*LABELS["numbers"])
+    assert fastmf.read(pd.crosstab(log["who"], log["what"]) > 0, wide=True, missing=0).is_implicit

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 # Integers are int64, or uint64 if one of them needs it.
-IdArray: TypeAlias = NDArray[Any] | Text
+IdArray: TypeAlias = NDArray[np.integer] | Text
 # Under 9e15, where a float still stands for one integer.
 WHOLE_FLOAT = r"^(0|-?[1-9]\d{0,14}|-?[1-8]\d{15})[.,]0$"
 
@@ -68,7 +68,8 @@ def _from_numpy(ids: NDArray[Any], role: str) -> IdArray:
         # From here on a float stands for several integers, so ids may have been merged.
         exact = (ids == np.trunc(ids)) & (np.abs(ids) < 2.0 ** min(np.finfo(ids.dtype).nmant + 1, 63))
         if not exact.all():
-            bad = ids[row := int(exact.argmin())]
+            row = int(exact.argmin())
+            bad = ids[row]
             cause = "is empty" if np.isnan(bad) else f"{bad} is a float that stands for no one integer"
             raise RowError(row, f"the {role} id {cause}")
     elif ids.dtype.kind in "mM":
@@ -124,7 +125,7 @@ def _spelled(one: bytes | UUID | Decimal) -> str | int | float:
     return str(UUID(bytes=one)) if len(one) == 16 else one.hex()
 
 
-def as_text(ids: Any) -> Text:
+def as_text(ids: "IdArray | pa.Array") -> Text:
     return ids if isinstance(ids, Text) else Text.from_arrow(to_arrow(ids).cast("large_string"))
 
 
@@ -143,7 +144,7 @@ def joined(pieces: list[IdArray]) -> "pa.Array":
     return arrays[0] if len(arrays) == 1 else pa.concat_arrays(arrays)
 
 
-def _integers_or_misfit(ids: Text) -> NDArray[Any] | int:
+def _integers_or_misfit(ids: Text) -> NDArray[np.integer] | int:
     """The integers that print exactly as these texts, or else the first row that stands in the way."""
     integers = np.empty(len(ids), np.int64)
     row = parse_integers(ids.offsets, ids.data, integers)
@@ -159,10 +160,11 @@ def _integers_or_misfit(ids: Text) -> NDArray[Any] | int:
 
 def integers_if_plain(ids: Text) -> IdArray:
     """Integers, if all of them would print exactly as they are written; so `007` stays text."""
-    return ids if isinstance(parsed := _integers_or_misfit(ids), int) else parsed
+    parsed = _integers_or_misfit(ids)
+    return ids if isinstance(parsed, int) else parsed
 
 
-def as_integers(ids: IdArray, role: str) -> NDArray[Any]:
+def as_integers(ids: IdArray, role: str) -> NDArray[np.integer]:
     """Text may be written as `33` or as `33.0`."""
     if not isinstance(ids, Text):
         return ids

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +23,7 @@ class Encoder:
         self._present = np.zeros(min(small, MAX_IDS // 8), np.uint8)
         self._n_small = 0  # The provisional codes of hashed ids start here.
         self._numbering: Numbering | None = None
-        self._dtype: np.dtype[Any] | None = np.dtype(np.int64)  # None for text.
+        self._dtype: np.dtype[np.integer] | None = np.dtype(np.int64)  # None for text.
         self._lock = Lock()
 
     @property
@@ -66,9 +65,9 @@ class Encoder:
 
     def _numbering_for(self, ids: IdArray) -> Numbering:
         """The table of the ids so far, made anew if their type cannot hold these."""
-        known: Any = self._distinct()
+        known = self._distinct()
         if self._dtype is not None and (isinstance(ids, Text) or ids.dtype != self._dtype):
-            if isinstance(ids, Text) or min(ids.min(), known.min(initial=0)) < 0:
+            if isinstance(ids, Text) or isinstance(known, Text) or min(ids.min(), known.min(initial=0)) < 0:
                 self._numbering = self._dtype = None
             else:
                 self._dtype = np.dtype(np.uint64)
@@ -80,11 +79,11 @@ class Encoder:
 
     def finish(self, retyped: Callable[[Text], IdArray] | None = None) -> tuple[Ids, NDArray[np.int32]]:
         """The ids, and the final code for each provisional one. `retyped` may make integers of text ids."""
-        distinct: Any = self._distinct()
+        distinct = self._distinct()
         numbers = np.arange(len(distinct), dtype=np.int32)
         if self._numbering is None:
             final = np.zeros(self._n_small, np.int32)
-            final[distinct] = numbers
+            final[self._small()] = numbers
             return Ids(distinct), final
         if retyped and isinstance(distinct, Text):
             distinct = retyped(distinct)

@@ -1,5 +1,6 @@
 """The map between raw ids and the codes 0, 1, 2, ... that index factors."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +20,7 @@ MAX_IDS = 2**31 - 1
 SCALARS = {"integer": (int, np.int64, np.int32), "text": (str,)}
 
 
-def id_array(ids: Any, role: str) -> "pa.Array":
+def id_array(ids: object, role: str) -> "pa.Array":
     """What a user passed as ids, as an Arrow array of int64, uint64 or text. One id is a list of one."""
     return to_arrow(ids.sorted if isinstance(ids, Ids) else normalized(ids, role))
 
@@ -48,7 +49,7 @@ class Ids:
     def __repr__(self) -> str:
         return f"<{len(self):,} {self.kind} ids>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[type["Ids"], tuple[IdArray]]:
         return Ids, (self.sorted,)
 
     def to_numpy(self) -> NDArray[Any]:
@@ -62,7 +63,7 @@ class Ids:
         array.flags.writeable = False
         return array
 
-    def take(self, codes: Any) -> "pa.Array":
+    def take(self, codes: NDArray[np.integer] | Sequence[int | np.integer]) -> "pa.Array":
         codes = np.asarray(codes) if len(codes) else np.empty(0, np.int32)
         if isinstance(self.sorted, Text):
             return self.sorted.take(codes)
@@ -125,16 +126,17 @@ class Ids:
         """A hash table or, for integers that lie close together, the code at each distance from the first."""
         (keys, data), codes = kernel_form(self.sorted), np.arange(len(self), dtype=np.int32)
         ids = self.sorted
-        if isinstance(ids, Text) or (span := int(ids[-1]) - int(ids[0])) > 8 * len(ids):
+        if isinstance(ids, Text) or int(ids[-1]) - int(ids[0]) > 8 * len(ids):
             numbering = Numbering()
             numbering.add(keys, data, codes)
             return numbering
-        table = np.full(span + 2, -1, np.int32)
+        table = np.full(int(ids[-1]) - int(ids[0]) + 2, -1, np.int32)
         table[keys - keys[0]] = codes
         return table
 
-    def to_tensors(self) -> dict[str, NDArray[Any]]:
-        if isinstance(ids := self.sorted, Text):
+    def to_tensors(self) -> dict[str, NDArray[np.integer]]:
+        ids = self.sorted
+        if isinstance(ids, Text):
             return {"offsets": ids.offsets, "bytes": ids.data[: ids.offsets[-1]]}
         return {"integers": ids}
 
@@ -145,10 +147,12 @@ class Ids:
         arrays = {name: np.require(tensor, requirements=["C", "A"]) for name, tensor in tensors.items()}
         ids: IdArray
         if form in ({"integers": ("int64", 1)}, {"integers": ("uint64", 1)}):
-            ids = normalized(integers := arrays["integers"], "")
+            integers = arrays["integers"]
+            ids = normalized(integers, "")
             ascends = bool((integers[1:] > integers[:-1]).all())
         elif form == {"offsets": ("int64", 1), "bytes": ("uint8", 1)}:
-            ids = Text(offsets := arrays["offsets"], arrays["bytes"])
+            offsets = arrays["offsets"]
+            ids = Text(offsets, arrays["bytes"])
             ends = offsets[:1].tolist() + offsets[-1:].tolist()
             if ends != [0, len(ids.data)] or (offsets[1:] < offsets[:-1]).any():
                 raise ValueError("the ids' offsets are damaged")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.data.arrays import RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.arrays import Numbers, RowError, Text, is_text, nulls, plain, to_arrow, to_numpy
 from fastmf.data.ids.arrays import integers_if_plain
 from fastmf.data.read.cells import AmbiguousError, Spelling, is_missing, matching
 
@@ -43,7 +43,7 @@ def _numbers(cells: "pa.Array", spelling: Spelling) -> "pa.Array | None":
     missing = is_missing(cells)
     present = cells.filter(to_arrow(~missing)) if missing.any() else cells
     text = Text.from_arrow(present)
-    numbers = integers_if_plain(text) if len(present) else np.empty(0)
+    numbers: Numbers | Text = integers_if_plain(text) if len(present) else np.empty(0)
     if isinstance(numbers, Text):
         # A float would not give back digits that are zero-padded, or too many.
         if not (text.data == ord(".")).any() and matching(present, r"^(0\d+|\d{17,})$").any():

@@ -64,6 +64,7 @@ TRANSACTION = _any_word("order invoice transaction purchase basket session revie
 # A fact about the user or the item, not about what one did with the other.
 ATTRIBUTE = _any_word(
     r"avg average mean imdb critic sentiment helpful\w* pred\w* age year category type rank position "
+    r"brand seller country city state group class segment "
     r"releas\w+ publi\w+ birth\w* signup regist\w+ join\w* start finish end ship\w* deliver\w* expir\w+"
 )
 

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from math import isfinite
 from numbers import Real
 
 from fastmf._system.checks import check_choice
@@ -71,7 +72,8 @@ class ColumnLayout:
         columns: dict[str, Column] = {role: "" if options.declines(role) else None for role in ROLES}
         columns |= {role: table.names[positions[role]] for role in named}
         options = options.with_columns(columns)
-        missing = None if options.missing is None else float(options.missing)
+        missing = options.missing
+        missing = float(missing) if missing is not None and isfinite(missing) else None
         return cls(replace(options, missing=missing), positions, len(table.names))
 
     def to_json(self) -> dict[str, object]:

@@ -89,9 +89,14 @@ class Lines:
             if line <= skipped:
                 *above, block = re.split(rb"\r?\n|\r", block, maxsplit=skipped + 1 - line)
                 line += len(above)
-            n_lines = int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            n_lines = occurrences("\n", block)
             yield block, line, n_lines
             line += n_lines
+
+
+def occurrences(character: str, text: bytes | memoryview) -> int:
+    """Ten times as fast as `bytes.count`."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(character)))
 
 
 def _with_line_feeds(block: bytes) -> bytes:
@@ -103,7 +108,7 @@ def _with_line_feeds(block: bytes) -> bytes:
 
 def _last_row_end(block: bytes) -> int:
     end = block.rfind(b"\n") + 1
-    if b'"' in block and block.count(b'"', 0, end) % 2:
+    if b'"' in block and occurrences('"', memoryview(block)[:end]) % 2:
         data = np.frombuffer(block, np.uint8)
         outside = np.flatnonzero((data == ord("\n")) & ~np.logical_xor.accumulate(data == ord('"')))
         if len(outside) and outside[-1] > len(block) // 2:  # Else the odd quote is a stray, as in 12" vinyl.

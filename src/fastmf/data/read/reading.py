@@ -115,20 +115,22 @@ def read_timed_pairs(
 ) -> tuple["pa.Array", "pa.Array", Numbers | None]:
     """The user, the item and, if there is one, the time of every row, in order."""
     options = options or ReadOptions()
-    if not (isinstance(source, Interactions | Store | SparkEntries) or is_store(source) or options.wide):
-        only_pairs = replace(options, value=False, weight=False)
-        if is_spark(source):
-            source = SparkEntries.of(source, only_pairs, _layout(like))
-        else:
-            source = open_entries(source, only_pairs, _layout(like), _kinds(like) if paths_in(source) else {})
-            if isinstance(source, list):
-                return _pairs_of(source)
-        options = ReadOptions()
-    read_whole = _read(source, options, like, _kinds(like) if paths_in(source) else {}, borrow=True)
-    if isinstance(read_whole, SparkEntries):
-        read_whole = read_whole.only("user", "item", "time")
-    data = as_interactions(read_whole)
+    kinds = _kinds(like) if paths_in(source) else {}
+    if _has_own_columns(source) or options.wide:
+        whole = _read(source, options, like, kinds, borrow=True)
+    elif is_spark(source):
+        whole = SparkEntries.of(source, replace(options, value=False, weight=False), _layout(like))
+    else:
+        parts = open_entries(source, replace(options, value=False, weight=False), _layout(like), kinds)
+        if isinstance(parts, list):
+            return _pairs_of(parts)
+        whole = as_interactions(parts, like=like)
+    data = as_interactions(whole.only("user", "item", "time") if isinstance(whole, SparkEntries) else whole)
     return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes), data.times
+
+
+def _has_own_columns(source: object) -> bool:
+    return isinstance(source, Interactions | Store | SparkEntries) or is_store(source)
 
 
 def _pairs_of(parts: list[Entries]) -> tuple["pa.Array", "pa.Array", Numbers | None]:
@@ -142,8 +144,7 @@ def _pairs_of(parts: list[Entries]) -> tuple["pa.Array", "pa.Array", Numbers | N
 
 def read_pairs(source: object, *, like: Like | None = None, **options: Any) -> tuple["pa.Array", "pa.Array"]:
     """The user and the item of every row, in order. `options` are those of `read`."""
-    is_chosen = isinstance(source, Interactions | Store | SparkEntries) or is_store(source)
-    untimed = options if is_chosen or options.get("wide") else options | {"time": False}
+    untimed = options if _has_own_columns(source) or options.get("wide") else options | {"time": False}
     users, items, _ = read_timed_pairs(source, ReadOptions(**untimed), like)
     return users, items
 

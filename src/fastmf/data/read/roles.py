@@ -102,10 +102,9 @@ class Roles:
     def _is_wide(self) -> bool:
         """Whether the columns after the first all hold the same sort of thing, as no log's do."""
         width = len(self._names)
-        if "item" in self.positions and (
-            width < 20 or not self.sample(self.positions["item"]).may_hold_ratings
-        ):
-            return False  # Otherwise one of many titles happens to be a usual name.
+        item = self.positions.get("item")  # Among many titles, one may happen to be a usual name.
+        if item is not None and not (width >= 20 and self.sample(item).may_hold_ratings):
+            return False
         samples = [self.sample(at) for at in range(1, min(width, 12)) if self.sample(at).cells]
         if width < 3 or not samples or any(sample.holds_times for sample in samples):
             return False
@@ -113,6 +112,10 @@ class Roles:
             return len(samples) > 2 and width > 4 and len({sample.holds_text for sample in samples[1:]}) == 1
         if any(sample.holds_text for sample in samples):
             return False
+        if not self.positions and all(sample.may_hold_ratings for sample in [self.sample(0), *samples]):
+            # Its users are in no column. As a log it would have hardly any ids, and many a pair twice.
+            pairs = list(zip(self._table.sample(0), self._table.sample(1), strict=False))
+            return width > 3 or (len(pairs) > 9 and len(set(pairs)) < 0.9 * len(pairs))
         has_row_per_user = self.sample(0).is_distinct and (width > 4 or len(self.sample(0).cells) > 9)
         return width >= 20 or (has_row_per_user and (width > 4 or samples[0].may_hold_ratings))
 
@@ -140,9 +143,8 @@ class Roles:
                 f"is {self._names[0]!r} the user or a row number? Name the columns with user= and item="
             )
         if len(spare) > len(lacking):
-            spare = (
-                self._named_ids(spare, lacking) if self._table.has_header else self._first_ids(spare, lacking)
-            )
+            narrow = self._named_ids if self._table.has_header else self._first_ids
+            spare = narrow(spare, lacking)
         if len(spare) != len(lacking):
             wide = "; read a users × items table with wide=True" if "item" in lacking and spare else ""
             raise ValueError(
@@ -154,7 +156,7 @@ class Roles:
 
     def _first_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
         """No columns, if the first may as well be row numbers or times."""
-        spare = [at for at in spare if self.sample(at).cells and not self.sample(at).holds_dates]
+        spare = [at for at in spare if not self.sample(at).holds_dates]
         if len(self._names) > 3 and len(spare) > 2 and spare[0] == 0:
             numbers = self.sample(0).numbers
             if len(numbers) > 9 and (np.diff(numbers) == 1).all():
@@ -162,7 +164,7 @@ class Roles:
             if self.sample(0).holds_times and not any(self.sample(at).holds_times for at in spare[2:]):
                 return []
         if len(self._names) > 4:
-            spare = [at for at in spare if self.sample(at).may_hold_ids]
+            spare = [at for at in spare if self.sample(at).cells and self.sample(at).may_hold_ids]
         return spare[: len(lacking)]
 
     def _named_ids(self, spare: list[int], lacking: list[str]) -> list[int]:
@@ -198,9 +200,15 @@ class Roles:
         if found:
             self._guess("time", found[0])
 
+    def _may_hold_values(self, at: int, is_triples: bool) -> bool:
+        """A third column of "4 stars" or "80%" was meant as the value, and should be refused as that."""
+        return not self.sample(at).holds_text or (is_triples and self.sample(at).starts_with_digits)
+
     def _guess_named_value(self) -> None:
         fit = self._not_named(self._spare(), [columns.ID, columns.PRICE, columns.TIME, columns.ATTRIBUTE])
-        fit = [at for at in fit if not self.sample(at).holds_text]
+        labels = set(self._spare(with_labels=True)) - set(self._spare())
+        is_triples = len(self._names) - len(labels) == 3
+        fit = [at for at in fit if self._may_hold_values(at, is_triples)]
         ratings = [at for at in fit if names_ratings(self._names[at])]
         # A review_count or a vote_count describes the item.
         counts = [at for at in fit if names_counts(self._names[at])]
@@ -208,14 +216,11 @@ class Roles:
         weights = [at for at in fit if self._keys[at] in ("weight", "weights")]  # Last.fm's name for plays.
         named = [at for at in ratings or counts[:1] or weights if not self._describes_item(at)]
         self._take_only("value", named)
-        width = sum(
-            not self._is_row_label(at) or at in self.positions.values() for at in range(len(self._names))
-        )
-        if self._lacks("value") and fit and width == 3:
+        if self._lacks("value") and fit and is_triples:
             self._guess("value", fit[0])
 
     def _guess_unnamed_value(self) -> None:
-        numeric = [at for at in self._spare() if not self.sample(at).holds_text]
+        numeric = [at for at in self._spare() if self._may_hold_values(at, len(self._names) == 3)]
         if len(self._names) > 3:
             numeric = [at for at in numeric if self.sample(at).cells]
         if not numeric:

@@ -12,6 +12,7 @@ EARLIEST_TIMESTAMP = 3e8  # 1979, in seconds.
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/. ]\w{1,9}[-/. ]\d{2,4}|\w{3,9} \d\d?, \d{4})([T, ].*)?"
 )
+_TRUTHS = {"true": "1", "false": "0"}
 _LIST = re.compile(r"\[.*,.*\]|\d+([ ,|]+\d+){2,}")
 
 
@@ -19,7 +20,7 @@ class Sample:
     """Judges by the majority, so that one bad cell is reported later as that, with its line."""
 
     def __init__(self, cells: list[str]) -> None:
-        self.cells = [cell for cell in cells if cell not in MISSING]
+        self.cells = [_TRUTHS.get(cell.lower(), cell) for cell in cells if cell not in MISSING]
 
     @cached_property
     def holds_dates(self) -> bool:
@@ -35,8 +36,12 @@ class Sample:
     @property
     def holds_text(self) -> bool:
         first = self.cells[:50]
-        n_words = sum(not NUMBER.fullmatch(cell) and cell.lower() not in ("true", "false") for cell in first)
+        n_words = sum(not NUMBER.fullmatch(cell) for cell in first)
         return self.holds_dates or 2 * n_words > len(first)
+
+    @property
+    def starts_with_digits(self) -> bool:
+        return all(cell[:1].isdigit() for cell in self.cells)
 
     @property
     def is_whole(self) -> bool:

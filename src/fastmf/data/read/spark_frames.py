@@ -68,7 +68,8 @@ def in_pieces(batches: Iterable["pa.RecordBatch"]) -> Iterator[list["pa.RecordBa
     piece, n_rows = [], 0
     for batch in batches:
         piece.append(batch)
-        if (n_rows := n_rows + len(batch)) >= PIECE_ROWS:
+        n_rows += len(batch)
+        if n_rows >= PIECE_ROWS:
             yield piece
             piece, n_rows = [], 0
     if n_rows:

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastmf.data.arrays import Text, contiguous, to_arrow
 from fastmf.data.read.cells import tidied
 from fastmf.data.read.dialect import UNIT_SEPARATOR, HeaderTest, Row, find_dialect, records, single_delimited
-from fastmf.data.read.lines import SAY_ENCODING, Lines
+from fastmf.data.read.lines import SAY_ENCODING, Lines, occurrences
 from fastmf.data.read.sources import SAMPLE_ROWS, Chunk, Loaders, Source
 
 if TYPE_CHECKING:
@@ -132,7 +132,9 @@ class TextFile(_LinesFile):
     ) -> None:
         """To Arrow any quote that starts a field opens it, which may lose quotes or whole rows."""
         is_short, strays = len(cells[0]) < n_lines, False
-        if not self._trusts_quotes and block.count(b'"') < 2 * n_lines:  # Else they are the writer's habit.
+        if (
+            not self._trusts_quotes and occurrences('"', block) < 2 * n_lines
+        ):  # Else they are the writer's habit.
             with suppress(ValueError):
                 strays = self._parsed(block, positions, quoted=False) != cells
         last_line = block[block.rfind(b"\n", 0, -1) + 1 :]

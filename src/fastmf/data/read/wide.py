@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -14,6 +14,9 @@ from fastmf.data.read.layout import ReadOptions
 from fastmf.data.read.roles import ROW_LABELS
 from fastmf.data.read.samples import Sample
 from fastmf.data.read.sources import Chunk, Loaders, Source
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 class WideTable(Source):
@@ -99,16 +102,14 @@ def _tallies_ratings(table: Source, missing: float | None) -> bool:
     return len(rows) > 2 and all(len(row) and row[0] == np.count_nonzero(row[1:] != missing) for row in rows)
 
 
-def with_index(frame: Any, options: ReadOptions) -> object:
-    """In pandas the users of a wide table are its index, unless a column holds them."""
-    if (
-        not hasattr(frame, "rename_axis")
-        or frame.ndim != 2
-        or any(frame.index.names)
-        or options.user is not None
-    ):
+def with_index(frame: "pd.DataFrame", options: ReadOptions) -> object:
+    """In pandas the users of a wide table are its index, unless that has no name and a column holds them."""
+    if not hasattr(frame, "rename_axis") or frame.ndim != 2 or frame.empty:
+        return frame
+    frame = frame.set_axis(frame.columns.get_level_values(-1), axis=1)  # Pivoting may add a level above.
+    if options.user is not None or frame.index.nlevels > 1:
         return frame
     names_users = key_of(str(frame.columns[0])) in (*USUAL_NAMES["user"], "id", "unnamed0")
-    if names_users or Sample(list(map(str, frame.iloc[:50, 0]))).holds_text:
+    if frame.index.name is None and (names_users or Sample(list(map(str, frame.iloc[:50, 0]))).holds_text):
         return frame
     return frame.rename_axis("user")
