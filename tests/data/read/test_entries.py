@@ -52,6 +52,11 @@ def test_a_mark_among_integer_ids_is_no_user(gap, write):
     assert (data.user_ids.tolist(), data.skipped) == (list(range(9)), 1)
 
 
+def test_whoever_rates_as_na_is_a_user(write):
+    data = fastmf.read(write("".join(f"{user},1,4\n" for user in [*range(9), "NA"])))
+    assert data.user_ids[-1] == "NA"
+
+
 @pytest.mark.parametrize("users", [["a", None, ""], pd.Categorical(["a", None, ""]), [1, np.nan, None]])
 def test_a_frames_rows_without_a_user_are_skipped(users):
     frame = pd.DataFrame({"user": users, "item": [1, 2, 3]})

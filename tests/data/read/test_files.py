@@ -126,6 +126,13 @@ def test_a_zip_of_several_files_lists_them(tmp_path):
         fastmf.read(path)
 
 
+def test_a_zip_of_several_files_stands_for_its_ratings(tmp_path, entries):
+    write_zip(path := tmp_path / "all.zip", "movies.csv")
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr("data/ratings.dat", "5::6::4")
+    assert entries(fastmf.read(path)) == [(5, 6, 4)]
+
+
 def test_a_workbook_is_read_as_its_csv_would_be(tmp_path, entries):
     pytest.importorskip("python_calamine", reason="python-calamine is not installed")
     import xlsxwriter

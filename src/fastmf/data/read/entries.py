@@ -104,8 +104,9 @@ class Entries:
         self._skipped_without = ["value", "user"] if "value" in self.positions else ["user"]
         if self.is_implicit:
             self._skipped_without.append("item")
-        # Among integers, NA is how R and databases write a gap. Among other ids it is an id.
-        self._marks_gaps = {role: source.delimiter != "" and self._has_integer_ids(role) for role in ID_ROLES}
+        # R and databases write a guest as NA or NULL. Among text ids, or in ratings, that is an id.
+        may_mark = self.is_implicit and source.delimiter != ""
+        self._marks_gaps = {role: may_mark and self._has_integer_ids(role) for role in ID_ROLES}
 
     def notes(self) -> list[str]:
         """What the user should know of how the columns were taken."""

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 COMPRESSIONS = {b"\x1f\x8b": "gzip", b"BZh[1-9]1AY": "bz2", b"\\(\xb5/\xfd|[P-_]\\*M\x18": "zstd"}
 PARQUET, ZIP, OLD_EXCEL = b"PAR1\x15", b"PK\3\4", b"\xd0\xcf\x11\xe0"
 ARROW_FILE, ARROW_STREAM, MATRIX_MARKET = b"ARROW1\0", b"\xff\xff\xff\xff", b"%%MatrixMarket"
+LOG_NAMES = re.compile(r"ratings\.\w+|u\.data|.*\.inter")  # In the archives of MovieLens and RecBole.
 NOT_DATA = re.compile(r"(?i)[._][^=]*|(readme|licen[cs]e|manifest).*|.*\.md")
 
 
@@ -119,6 +120,9 @@ def _open_folder(folder: Path) -> Source:
 
 def _only_table(members: list[zipfile.ZipInfo]) -> zipfile.ZipInfo:
     files = [member for member in members if not member.is_dir() and _is_data(PurePath(member.filename))]
+    logs = [file for file in files if LOG_NAMES.fullmatch(PurePath(file.filename).name)]
+    if len(logs) == 1:
+        return logs[0]
     if len(files) != 1:
         names = listed([file.filename for file in files])
         raise ValueError(f"it holds {len(files)} files ({names}): unpack it, and give the one to read")

@@ -122,9 +122,10 @@ class Roles:
     def _refuse_other_shapes(self) -> None:
         if self._is_wide():
             lists = "" if self._table.has_header else " or of adjacency lists"
+            too_many = ", with more columns than a log has" if len(self._names) > 4 else ""
             raise WideTableError(
-                f"these {len(self._names):,} columns have the shape of a users × items table{lists}, with "
-                "more columns than a log has. Read such a table with wide=True, and missing=0 if 0 is a gap. "
+                f"these {len(self._names):,} columns have the shape of a users × items table{lists}{too_many}"
+                ". Read such a table with wide=True, and missing=0 if 0 is a gap. "
                 "A log has one user and one item to a row: name their columns with user= and item="
             )
         if "item" in self.positions and self.sample(self.positions["item"]).holds_lists:

@@ -132,9 +132,8 @@ class TextFile(_LinesFile):
     ) -> None:
         """To Arrow any quote that starts a field opens it, which may lose quotes or whole rows."""
         is_short, strays = len(cells[0]) < n_lines, False
-        if (
-            not self._trusts_quotes and occurrences('"', block) < 2 * n_lines
-        ):  # Else they are the writer's habit.
+        is_habit = occurrences('"', block) >= 2 * n_lines  # A writer that quotes in every row means it.
+        if not (self._trusts_quotes or is_habit):
             with suppress(ValueError):
                 strays = self._parsed(block, positions, quoted=False) != cells
         last_line = block[block.rfind(b"\n", 0, -1) + 1 :]
