@@ -12,6 +12,7 @@ import scipy.sparse as sp
 from fastmf.data.arrays import Text
 from fastmf.data.features.encoding import MAX_GROUPS, MAX_WIDTH, FeatureEncoder
 from fastmf.data.features.table import read_features
+from fastmf.fitted import records
 from fastmf.data.ids.index import Ids
 
 MOVIES = Path(__file__).resolve().parents[4] / "shared/data/movietweetings/movies.dat"
@@ -129,11 +130,14 @@ def test_many_columns_stay_within_the_bounds():
 @pytest.mark.parametrize("source", [TABLE, (range(4), sp.csr_matrix([[1, 0], [2, 3], [0, 3], [0, 0]]))])
 def test_the_encoder_survives_json_and_arrays(source):
     encoder, values = fitted(source)
-    state = encoder.to_state()
-    state["codings"] = json.loads(json.dumps(state["codings"]))
-    np.testing.assert_array_equal(encoded(FeatureEncoder.from_state(state), source), values)
+    tensors = {}
+    description = json.loads(json.dumps(records.encoded(encoder, "", tensors)))
+    np.testing.assert_array_equal(
+        encoded(records.decoded(description, FeatureEncoder, tensors), source), values
+    )
+    tensors["groups.0.mean"] = tensors["groups.0.mean"][1:]
     with pytest.raises(ValueError, match="out of range"):
-        FeatureEncoder.from_state(state | {"0.mean": state["0.mean"][1:]})
+        records.decoded(description, FeatureEncoder, tensors).check()
 
 
 @pytest.mark.parametrize(
