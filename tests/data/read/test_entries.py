@@ -90,3 +90,7 @@ def test_unclear_times_that_nobody_named_are_left_out_with_a_word(write):
 
 def test_a_spreadsheets_day_numbers_are_dates(write):
     assert fastmf.read(write("user,item,date\n1,2,45322.75\n")).times.tolist() == [1706724000]
+
+
+def test_ids_that_a_spreadsheet_rounded_are_pointed_out(write):
+    assert "item ids such as '9.78E+12'" in fastmf.read(write("user,item\n1,9.78E+12\n")).summary()

@@ -166,6 +166,9 @@ def test_read_pairs_drops_no_row(write):
 def test_read_ids_takes_one_id_per_line(write):
     assert read_ids(write("user_id\r\n3\r\n\r\n1\r\n"), "integer").to_pylist() == [3, 1]
     assert read_ids(write('Ann Lee\n"Bo, Jr"\n7'), "text").to_pylist() == ["Ann Lee", "Bo, Jr", "7"]
+    assert read_ids(write("user_id,\n3,\n1,\n"), "integer").to_pylist() == [3, 1]
+    with pytest.raises(ValueError, match="one column"):
+        read_ids(write("3,4\n"))
     with pytest.raises(ValueError, match="line 2"):
         read_ids(write("3\nx\n"), "integer")
 

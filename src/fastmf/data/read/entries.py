@@ -1,5 +1,6 @@
 """From a table's columns to checked entries, a batch at a time."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 LARGEST = float(np.finfo(np.float32).max)
+ROUNDED_ID = re.compile(r"\d([.,]\d+)?E\+\d+")
 ID_ROLES = ("user", "item")
 
 
@@ -119,6 +121,9 @@ class Entries:
                 notes.append(
                     f"{mark} is taken as a rating: if it means none, set the option missing to {mark}"
                 )
+        for role in ID_ROLES if self.source.delimiter else ():
+            for cell in filter(ROUNDED_ID.fullmatch, self.roles.sample(self.positions[role]).cells):
+                return [*notes, f"a spreadsheet may have rounded and so merged {role} ids such as {cell!r}"]
         return notes
 
     def _has_integer_ids(self, role: str) -> bool:

@@ -158,7 +158,7 @@ def read_ids(path: str | os.PathLike[str], kind: str | None = None) -> "pa.Array
     if Path(path).is_file() and Path(path).stat().st_size == 0:
         return to_arrow(np.empty(0, np.int64))
     source = open_file(Path(path), is_header, ReadOptions(), [","])
-    if not isinstance(source, Source) or len(source.names) != 1:
+    if not isinstance(source, Source) or any(any(source.sample(at)) for at in range(1, len(source.names))):
         raise ValueError(f"{path} must have one column, of ids")
     pieces = []
     for chunk in (load() for load in source.loaders([0])):
