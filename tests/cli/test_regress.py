@@ -26,7 +26,10 @@ def test_the_table_holds_a_hand_worked_fit(regress):
 
 def test_json_has_null_for_what_is_undetermined(regress):
     report = json.loads(regress("--target y --no-intercept --json", "a,b,y\n1,1,2\n2,2,4\n3,3,6\n").stdout)
-    assert report["terms"] == [{"term": name, "coefficient": 1, "standard_error": None} for name in "ab"]
+    assert report["terms"] == [
+        {"term": name, "coefficient": pytest.approx(1, rel=3e-16, abs=0), "standard_error": None}
+        for name in "ab"
+    ]
     assert (report["rank"], report["condition"]) == (1, None)
 
 

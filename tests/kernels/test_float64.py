@@ -7,8 +7,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastmf.linear.problem import MIN_SINGULAR_VALUE
-
 LAYOUTS = {
     "C": np.ascontiguousarray,
     "Fortran": np.asfortranarray,
@@ -38,9 +36,9 @@ def with_ones(A, first):
     return np.c_[np.ones((len(A), first)), A]
 
 
-def csr_arrays(A, index):
+def csr_arrays(A):
     matrix = sparse.csr_array(A)
-    return matrix.indptr.astype(index), matrix.indices.astype(index), matrix.data
+    return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data
 
 
 @pytest.mark.parametrize("n", [3, 19])
@@ -58,21 +56,20 @@ def test_the_dense_gram_matrix_is_weighted_and_shifted(simd, layout, first, n):
     span = -(-(width + 2) // simd.SPAN_STEP) * simd.SPAN_STEP
     shift, shares, strips = np.zeros(span), np.zeros((3, span, span)), np.zeros((2, simd.STRIP_ROWS * span))
     shift[1:width] = 0.5 * first
-    simd.dense_gram(layout(A), B, weights, first, shift, shares, strips)
+    simd.dense_gram(layout(A), B, np.sqrt(weights), first, shift, shares, strips)
     D = with_ones(A, first) - shift[:width]
     wanted = D.T * weights @ np.c_[D, B]
     assert_allclose(np.triu(shares.sum(axis=0)[:width, : width + 2]), np.triu(wanted), atol=1e-12)
 
 
-@pytest.mark.parametrize("index", [np.int32, np.int64])
-def test_the_sparse_gram_matrix_is_the_lower_triangle(simd, index):
+def test_the_sparse_gram_matrix_is_the_lower_triangle(simd):
     A, shares = problem()[0], np.zeros((3, 19, 19))
-    simd.sparse_gram(*csr_arrays(A, index), shares, 2)
+    simd.sparse_gram(csr_arrays(A), shares, 2)
     assert_allclose(shares.sum(axis=0), np.tril(A.T @ A), atol=1e-12)
 
 
 @pytest.mark.parametrize("first", [0, 1])
-@pytest.mark.parametrize("form", [*LAYOUTS, np.int32, np.int64])
+@pytest.mark.parametrize("form", [*LAYOUTS, "sparse"])
 def test_the_descent_keeps_what_float64_would_cancel(simd, first, form):
     A, _, weights = problem()
     D, low = with_ones(A.round(), first), 1e-20 * weights[: first + 19]
@@ -81,7 +78,7 @@ def test_the_descent_keeps_what_float64_would_cancel(simd, first, form):
     if form in LAYOUTS:
         simd.dense_descent(LAYOUTS[form](A.round()), b, weights, x, shares, 2)
     else:
-        simd.sparse_descent(*csr_arrays(A.round(), form), b, weights, x, first, shares, 2)
+        simd.sparse_descent(csr_arrays(D), b, weights, x, shares, 2)
     assert_allclose(shares[0, :, 0], np.c_[D, residuals].T @ (weights * residuals), rtol=1e-10)
 
 
@@ -93,37 +90,10 @@ def test_the_descent_has_the_same_bits_on_any_threads_and_instruction_set(simd):
     assert_array_equal(*shares)
 
 
-@pytest.mark.parametrize("index", [np.int32, np.int64])
-def test_a_sweep_moves_both_vectors_and_multiplies_them_back(simd, index):
+def test_a_sweep_moves_both_vectors_and_multiplies_them_back(simd):
     A, B, u = problem()
     vectors, direction, shares = B.T.copy(), u[:19], np.zeros((3, 21, 2))
     wanted = np.c_[B[:, 0] - 0.5 * B[:, 1], A @ direction - 3 * u]
-    simd.sparse_sweep(*csr_arrays(A, index), u, *vectors, 0.5, direction, 3, shares, 2)
+    simd.sparse_sweep(csr_arrays(A), u, vectors, 0.5, direction, 3, shares, 2)
     assert_allclose(vectors.T, wanted, atol=1e-13)
     assert_allclose(shares.sum(axis=0), np.vstack([(wanted**2).sum(axis=0), u @ wanted, A.T @ wanted]))
-
-
-@pytest.mark.parametrize("inverse", [False, True])
-def test_a_triangles_norm_is_estimated_from_below(simd, inverse):
-    A, _, scale = problem()
-    R, scale = np.linalg.qr(A, mode="r"), scale[:19]
-    norm = np.linalg.norm(np.linalg.inv(R * scale) if inverse else R * scale, 2)
-    assert 0.8 < simd.triangle_norm(np.asfortranarray(R), scale, inverse, np.empty(19)) / norm < 1 + 1e-12
-
-
-@pytest.mark.parametrize("kernel", ["refined", "extended"])
-@pytest.mark.parametrize(("m", "n", "ridge"), [(301, 19, 0.5), (7, 3, 0.5), (11, 19, 0)])
-def test_a_small_problem_is_solved_in_one_call(simd, layout, kernel, m, n, ridge):
-    (A, B, weights), X, norms = problem(m, n), np.empty((n, 2)), np.empty(2)
-    roots = np.sqrt(weights)[:, None] if ridge else 1
-    given = layout(A), B, weights if ridge else None, ridge
-    if kernel == "refined":
-        condition = simd.solve_refined(*given, MIN_SINGULAR_VALUE, X, norms)
-    else:
-        rank, condition = simd.solve_extended(*given, X, norms, np.empty(n * n))
-        assert rank == min(m, n)
-    stacked = np.r_[A * roots, ridge**0.5 * np.eye(n)]
-    wanted, _, _, values = np.linalg.lstsq(stacked, np.r_[B * roots, np.zeros((n, 2))], rcond=None)
-    assert_allclose(X, wanted, atol=1e-13)
-    assert_allclose(norms, np.linalg.norm((B - A @ wanted) * roots, axis=0), atol=1e-13)
-    assert condition == pytest.approx(values[0] / values[min(m, n) - 1], rel=0.3)

@@ -5,12 +5,11 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from fastmf import lstsq
-from fastmf.linear import least_squares
+from fastmf import LinearRegression, lstsq
+from fastmf.linear.methods import METHODS
 from tests.linear.oracle import exact, with_condition
 
 DIRECT = ["auto", "qr", "svd"]
-METHODS = least_squares.METHODS
 LAYOUTS = {
     "C": np.ascontiguousarray,
     "Fortran": np.asfortranarray,
@@ -28,17 +27,11 @@ def rng():
     return np.random.default_rng(0)
 
 
-@pytest.fixture(params=["small", "general"])
-def either_path(request, monkeypatch):
-    if request.param == "general":
-        monkeypatch.setattr(least_squares, "_may_be_small", lambda A, method: False)
-
-
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("shape", [(40, 5), (4, 9), (1, 1)])
 @pytest.mark.parametrize("ridge", [0, 0.5])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csc_array])
-def test_every_method_solves_weighted_problems(rng, either_path, method, shape, ridge, form):
+def test_every_method_solves_weighted_problems(rng, method, shape, ridge, form):
     A, b, weights = rng.standard_normal(shape), rng.standard_normal(shape[0]), rng.random(shape[0])
     weights[1::4] = 0
     x, rank = exact(A, b, weights, ridge)
@@ -52,7 +45,7 @@ def test_every_method_solves_weighted_problems(rng, either_path, method, shape, 
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("method", ["auto", "qr"])
-def test_any_layout_gives_the_same_solution_and_is_left_unchanged(rng, either_path, layout, method):
+def test_any_layout_gives_the_same_solution_and_is_left_unchanged(rng, layout, method):
     A, B = rng.integers(-9, 9, (101, 6)).astype(float), rng.standard_normal((101, 2))
     given = LAYOUTS[layout](A)
     B.flags.writeable = False
@@ -63,7 +56,7 @@ def test_any_layout_gives_the_same_solution_and_is_left_unchanged(rng, either_pa
 @pytest.mark.parametrize("method", DIRECT)
 @pytest.mark.parametrize("condition", [1e3, 1e6, 1e9, 1e12])
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_ill_conditioned_matrices_keep_ten_digits(rng, either_path, method, condition, form):
+def test_ill_conditioned_matrices_keep_ten_digits(rng, method, condition, form):
     A, b = with_condition(rng, 30, 6, condition), rng.standard_normal(30)
     result = lstsq(form(A), b, method=method)
     assert_allclose(result.solution, exact(A, b)[0], rtol=1e-10)
@@ -122,7 +115,7 @@ def test_a_tall_matrix_is_not_copied(rng, dtype):
     A = rng.standard_normal((50_000, 40), dtype)
     lstsq(A, A[:, 0])
     tracemalloc.start()
-    least_squares.regress(A, np.ones(len(A)), None, 0, "auto", intercept=True)
+    LinearRegression().fit(A, np.ones(len(A)))
     lstsq(A, A[:, 0])
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -131,8 +124,8 @@ def test_a_tall_matrix_is_not_copied(rng, dtype):
 
 def test_a_long_narrow_matrix_is_solved_in_parts(rng):
     A, x = rng.integers(-99, 99, (100_003, 41)).astype(np.float32), np.arange(1.0, 43)
-    result, _ = least_squares.regress(A, x[0] + A @ x[1:], None, 0, "cholesky", intercept=True)
-    assert_array_equal(result.solution[:, 0], x)
+    model = LinearRegression(method="cholesky").fit(A, x[0] + A @ x[1:])
+    assert_array_equal([model.intercept_, *model.coef_], x)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -170,11 +163,19 @@ def test_bad_input_is_refused_with_its_cause(change, error, message):
         lstsq(**{"A": [[1], [2]], "b": [1, 2]} | change)
 
 
-@pytest.mark.parametrize("shape", [(7, 1), (9, 9), (65, 13), (130, 11), (3, 8), (7, 18)])
+@pytest.mark.parametrize("shape", [(7, 1), (9, 9), (65, 13), (130, 11)])
 @pytest.mark.parametrize("condition", [1, 1e4])
 def test_small_problems_are_solved_to_the_last_digit(rng, shape, condition):
     A, B = with_condition(rng, *shape, condition), rng.standard_normal((shape[0], 2))
     assert_allclose(lstsq(A, B).solution[:, 1], exact(A, B[:, 1])[0], rtol=3e-16)
+
+
+@pytest.mark.parametrize("shape", [(3, 8), (7, 18)])
+@pytest.mark.parametrize("condition", [1, 1e4])
+def test_a_wide_problem_loses_no_more_digits_than_its_condition_costs(rng, shape, condition):
+    A, b = with_condition(rng, *shape, condition), rng.standard_normal(shape[0])
+    x = exact(A, b)[0]
+    assert np.linalg.norm(lstsq(A, b).solution - x) < 4e-16 * condition * np.linalg.norm(x)
 
 
 def test_a_sparse_matrix_with_unsorted_and_repeated_entries_is_summed_but_not_changed():

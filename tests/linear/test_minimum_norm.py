@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from fastmf import LinearRegression, lstsq
 from tests.linear.oracle import exact
@@ -76,3 +77,44 @@ def test_a_large_constant_beside_the_intercept_moves_no_other_coefficient():
 def test_a_ridge_lost_in_rounding_does_not_make_a_wide_matrix_full_rank():
     A = np.random.default_rng(0).standard_normal((3, 8))[[0, 1, 2, 2]]
     assert [lstsq(A, np.arange(4), ridge=ridge, method="qr").rank for ridge in (1e-40, 1e-10)] == [3, 8]
+
+
+def float32_table_with_a_total(rows, parts, mean):
+    """The last column is the sum of the others, as float32 adds them up."""
+    rng = np.random.default_rng(0)
+    X = (mean + rng.standard_normal((rows, parts))).astype(np.float32)
+    y = X @ rng.standard_normal(parts) + rng.standard_normal(rows)
+    return np.column_stack([X, np.cumsum(X, axis=1)[:, -1]]), y
+
+
+@pytest.mark.parametrize("method", ["auto", "qr", "svd"])
+@pytest.mark.parametrize(
+    ("rows", "parts", "mean"), [(20, 2, 0), (5000, 3, 0), (5000, 3, 1000), (3000, 60, 1)]
+)
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_a_float32_column_that_is_the_sum_of_others_is_dependent(method, rows, parts, mean, form):
+    X, y = float32_table_with_a_total(rows, parts, mean)
+    exact_parts = X[:, :-1].astype(float)
+    wanted = LinearRegression().fit(np.c_[exact_parts, exact_parts.sum(axis=1)], y)
+    model = LinearRegression(method=method).fit(form(X), y)
+    assert model.rank_ == wanted.rank_ == parts + 1
+    assert_allclose(model.coef_, wanted.coef_, atol=1e-3)
+    assert model.mse_ == pytest.approx(np.mean((y - model.predict(X)) ** 2), rel=1e-9)
+    assert lstsq(form(X), y, method=method).rank == parts
+
+
+def test_iteration_does_not_fit_the_rounding_of_float32():
+    X, y = float32_table_with_a_total(5000, 3, 1000)
+    with pytest.raises(ValueError, match="too ill-conditioned"):
+        LinearRegression(method="cg").fit(X, y)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_each_column_of_a_frame_is_judged_at_its_own_precision(library):
+    X, y = float32_table_with_a_total(500, 2, 0)
+    seconds = 1.7e9 + np.arange(500) / 100
+    columns = {"a": X[:, 0], "b": X[:, 1], "total": X[:, 2], "seconds": seconds}
+    model = LinearRegression().fit(pytest.importorskip(library).DataFrame(columns), y + 3 * (seconds - 1.7e9))
+    assert model.rank_ == 4
+    assert np.abs(model.coef_[:3]).max() < 3
+    assert model.coef_[3] == pytest.approx(3, abs=0.1)

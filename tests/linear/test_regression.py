@@ -7,7 +7,7 @@ from scipy import sparse
 
 from bench.least_squares import NIST, digits, read_nist
 from fastmf import LinearRegression, lstsq
-from fastmf.linear import least_squares
+from fastmf.linear.methods import METHODS
 from tests.linear.oracle import exact
 
 NIST_NAMES = ["Filip", "Longley", "NoInt1", "NoInt2", "Norris", "Pontius", *(f"Wampler{i}" for i in "12345")]
@@ -30,20 +30,18 @@ def errors(model):
 
 @pytest.mark.skipif(not NIST.is_dir(), reason="NIST's reference problems are not in ../shared")
 @pytest.mark.parametrize("name", NIST_NAMES)
-@pytest.mark.parametrize("path", ["small", "general", "svd"])
-def test_nist_problems_get_the_digits_their_input_holds(monkeypatch, name, path):
-    if path == "general":
-        monkeypatch.setattr(least_squares, "_may_be_small", lambda A, method: False)
+@pytest.mark.parametrize("method", ["auto", "qr", "svd"])
+def test_nist_problems_get_the_digits_their_input_holds(name, method):
     A, y, certified, certified_errors = read_nist(NIST / f"{name}.dat")
-    method, intercept = "svd" if path == "svd" else "auto", not name.startswith("NoInt")
+    intercept = not name.startswith("NoInt")
     needed = max(7 if name == "Filip" else 12, digits(exact(A, y)[0], certified) - 1)
     model = LinearRegression(intercept, method=method).fit(A[:, intercept:], y)
     assert digits(lstsq(A, y, method=method).solution, certified) >= needed
     assert digits(estimates(model)[not intercept :], certified) >= needed
-    assert digits(errors(model)[not intercept :], certified_errors) >= 6
+    assert digits(errors(model)[not intercept :], certified_errors) >= (7 if name == "Filip" else 13)
 
 
-@pytest.mark.parametrize("method", least_squares.METHODS)
+@pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("form", [np.asarray, sparse.dok_array])
 @pytest.mark.parametrize(("rows", "ridge"), [(50, 0), (50, 30), (3, 0), (3, 30)])
 def test_the_intercept_is_never_penalized(data, method, form, rows, ridge):

@@ -13,6 +13,7 @@ from fastmf._system.checks import check_integer
 from fastmf._system.limits import usable_cpus
 
 MAX_THREADS = 1024
+PART_OPERATIONS, MAX_PARTS = 4e7, 64
 ENTRY_WORK = 8  # Multiply-adds that take as long as moving or looking up one entry.
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -50,6 +51,12 @@ def useful_threads(work: float, n_threads: int | None = None) -> int:
     """Fewer threads for a job of so few multiply-adds that waking them would cost more."""
     worthwhile = int(work / 500_000)
     return 1 if worthwhile < 2 else min(worthwhile, n_threads or thread_count(None))
+
+
+def parts_for(operations: float, most: int) -> int:
+    """Into how many parts to cut a sum: a power of two that depends on the job alone, not on the threads."""
+    wanted = int(min(operations / PART_OPERATIONS, most, MAX_PARTS))
+    return 2 ** (max(1, wanted).bit_length() - 1)
 
 
 @cache

@@ -2,11 +2,29 @@
 
 import json
 import math
-from typing import Any
+from dataclasses import asdict, dataclass
 
 import click
 
 from fastmf.cli.command import INPUT, Command
+
+
+@dataclass
+class Term:
+    term: str
+    coefficient: float
+    standard_error: float
+
+
+@dataclass
+class Report:
+    terms: list[Term]
+    rows: int
+    rank: int | None
+    r2: float
+    rmse: float
+    condition: float
+    method: str
 
 
 @click.command(cls=Command)
@@ -37,7 +55,7 @@ def regress(
     """Fit a linear regression and print its coefficients."""
     from fastmf.data.read.columns import position_of
     from fastmf.data.read.tables import read_table
-    from fastmf.linear.frames import frame_matrix
+    from fastmf.linear.frames import Columns
     from fastmf.linear.regression import LinearRegression
 
     table = read_table(file)
@@ -50,55 +68,46 @@ def regress(
         raise ValueError(f"{file}: the features must be one or more columns other than the target {target!r}")
     if not len(table):
         raise ValueError(f"{file} has no rows")
-    y = frame_matrix(table, [target])[0][:, 0]
-    weights = None if weight is None else frame_matrix(table, [weight])[0][:, 0]
+    y = Columns.of(table, [target]).matrix()[:, 0]
+    weights = None if weight is None else Columns.of(table, [weight]).matrix()[:, 0]
     try:
-        X, _ = frame_matrix(table, names)
+        Columns.of(table, names)
     except TypeError as error:
         raise TypeError(f"{error}; choose the columns with --feature") from None
 
+    X = table.select(names)
     model = LinearRegression(intercept, ridge, method).fit(X, y, weights)
     if not model.converged_:
         raise ValueError("gradient descent did not converge: leave out --method")
-    terms = list(zip(names, model.coef_, model.standard_errors_, strict=True))
+    terms = list(map(Term, names, model.coef_, model.standard_errors_))
     if intercept:
-        terms.insert(0, ("(intercept)", model.intercept_, model.intercept_standard_error_))
-    summary = {
-        "rows": len(y),
-        "rank": model.rank_,
-        "r2": model.score(X, y, weights),
-        "rmse": model.rmse_,
-        "condition": model.condition_,
-        "method": model.method_,
-    }
-    click.echo(_as_json(terms, summary) if as_json else _as_text(terms, summary))
+        terms.insert(0, Term("(intercept)", model.intercept_, model.intercept_standard_error_))
+    r2 = model.score(X, y, weights)
+    report = Report(terms, len(y), model.rank_, r2, model.rmse_, model.condition_, model.method_)
+    click.echo(_as_json(report) if as_json else _as_text(report))
 
 
-def _as_json(terms: list[Any], summary: dict[str, Any]) -> str:
-    def finite(value: Any) -> Any:
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+def _as_json(report: Report) -> str:
+    def with_nulls(fields: list[tuple[str, object]]) -> dict[str, object]:
+        """JSON has no NaN or infinity."""
+        not_finite = {name for name, value in fields if isinstance(value, float) and not math.isfinite(value)}
+        return dict(fields) | dict.fromkeys(not_finite)
 
-    rows = [
-        {"term": term, "coefficient": value, "standard_error": finite(error)} for term, value, error in terms
-    ]
-    return json.dumps({"terms": rows} | {key: finite(value) for key, value in summary.items()}, indent=2)
+    return json.dumps(asdict(report, dict_factory=with_nulls), indent=2)
 
 
-def _as_text(terms: list[Any], summary: dict[str, Any]) -> str:
-    labels = [term if term.isprintable() else repr(term) for term, _, _ in terms]
+def _as_text(report: Report) -> str:
+    labels = [term.term if term.term.isprintable() else repr(term.term) for term in report.terms]
     width = max(map(len, ["term", *labels]))
     lines = [f"{'term':<{width}}{'coefficient':>20}{'std. error':>15}{'t':>11}"]
-    for label, (_, value, error) in zip(labels, terms, strict=True):
-        shown = "-" if math.isnan(error) else f"{error:.6g}"
-        t = f"{value / error:.4g}" if error > 0 else "-"
-        lines.append(f"{label:<{width}}{value:>20.12g}{shown:>15}{t:>11}")
-    lines.append(
-        "\n{rows:,} rows, R^2 {r2:.6g}, RMSE {rmse:.6g}, condition {condition:.1e}, {method}".format(
-            **summary
-        )
-    )
-    if summary["rank"] is not None and summary["rank"] < len(terms):
+    for label, term in zip(labels, report.terms, strict=True):
+        error = "-" if math.isnan(term.standard_error) else f"{term.standard_error:.6g}"
+        t = f"{term.coefficient / term.standard_error:.4g}" if term.standard_error > 0 else "-"
+        lines.append(f"{label:<{width}}{term.coefficient:>20.12g}{error:>15}{t:>11}")
+    fit = f"R^2 {report.r2:.6g}, RMSE {report.rmse:.6g}, condition {report.condition:.1e}"
+    lines.append(f"\n{report.rows:,} rows, {fit}, {report.method}")
+    if report.rank is not None and report.rank < len(report.terms):
         lines.append(
-            f"The columns are dependent (rank {summary['rank']}): other coefficients fit as well as these."
+            f"The columns are dependent (rank {report.rank}): other coefficients fit as well as these."
         )
     return "\n".join(lines)

@@ -2,23 +2,32 @@
 
 import copy
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias, TypeGuard
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-Array = NDArray[Any]
-FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array, sparray
+
+Doubles = NDArray[np.float64]
+Floats = NDArray[np.floating]
+Indices = NDArray[np.intp]
+Matrix: TypeAlias = "Floats | csr_array"
+Given: TypeAlias = "ArrayLike | sparray"
 
 
-def as_floats(name: str, values: Any) -> Array:
+def is_sparse(values: object) -> TypeGuard["sparray"]:
+    sparse = sys.modules.get("scipy.sparse")  # Whoever holds a sparse matrix has imported this.
+    return sparse is not None and sparse.issparse(values)
+
+
+def as_floats(name: str, values: Given) -> Floats:
     """A float64 or float32 array. Missing values become NaN, which `require_finite` reports."""
-    if type(values) is np.ndarray and values.dtype in FLOATS and values.flags.aligned:
-        return values
-    if is_sparse(values):
-        values = values.toarray()
     if isinstance(values, np.ma.MaskedArray):
         return np.where(values.mask, np.nan, as_floats(name, values.data))
+    if is_sparse(values):
+        values = values.toarray()
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
@@ -28,63 +37,64 @@ def as_floats(name: str, values: Any) -> Array:
         raise TypeError(f"{name} must hold real numbers: {error}") from error
 
 
-def is_sparse(values: Any) -> bool:
-    sparse = sys.modules.get("scipy.sparse")  # Whoever holds a sparse matrix has imported this.
-    return sparse is not None and sparse.issparse(values)
+def precision_of(values: object) -> float:
+    """The gap between 1 and the next number, in the type that these values come in."""
+    dtype = getattr(values, "dtype", None)
+    return float(np.finfo(dtype if isinstance(dtype, np.dtype) and dtype.kind == "f" else np.float64).eps)
 
 
-def as_matrix(name: str, values: Any) -> Any:
+def as_matrix(name: str, values: Given) -> Matrix:
     """A two-dimensional float array, or a checked float64 CSR matrix with sorted rows and no repeats."""
-    sparse = type(values) is not np.ndarray and is_sparse(values)
-    matrix: Any = values if sparse else as_floats(name, values)
+    matrix = values if is_sparse(values) else as_floats(name, values)
     if matrix.ndim != 2 or 0 in matrix.shape:
         raise ValueError(f"{name} must be a matrix with rows and columns, not of shape {matrix.shape}")
-    if not sparse:
+    if isinstance(matrix, np.ndarray):
         return matrix
+    if matrix.shape[1] >= 2**31:
+        raise ValueError(f"{name} must have fewer than 2^31 columns, not {matrix.shape[1]:,}")
 
     from scipy.sparse import csr_array
 
-    matrix = copy.copy(matrix)  # The check may replace its arrays.
-    if hasattr(matrix, "check_format"):
-        matrix.check_format(full_check=True)
-    matrix = matrix.tocsr()
-    arrays = as_floats(name, matrix.data).astype(np.float64, copy=False), matrix.indices, matrix.indptr
-    matrix = csr_array(tuple(map(np.ascontiguousarray, arrays)), matrix.shape)
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    return matrix
+    given = copy.copy(matrix)  # The check may replace its arrays.
+    if hasattr(given, "check_format"):
+        given.check_format(full_check=True)
+    rows = given.tocsr()
+    arrays = as_floats(name, rows.data).astype(np.float64, copy=False), rows.indices, rows.indptr
+    rows = csr_array(tuple(map(np.ascontiguousarray, arrays)), rows.shape)
+    if not rows.has_canonical_format:
+        rows = rows.copy()
+        rows.sum_duplicates()
+    return rows
 
 
-def as_targets(name: str, values: Any, rows: int) -> Array:
+def as_targets(name: str, values: Given, rows: int) -> Doubles:
     targets = as_floats(name, values).astype(np.float64, copy=False)
     if targets.ndim not in (1, 2) or len(targets) != rows or targets.size == 0:
         raise ValueError(f"{name} must have shape ({rows},) or ({rows}, k), not {targets.shape}")
     return targets
 
 
-def as_weights(name: str, values: Any, rows: int) -> Array | None:
+def as_weights(name: str, values: ArrayLike | None, rows: int) -> Doubles | None:
     if values is None:
         return None
     weights = as_floats(name, values).astype(np.float64, copy=False)
     if weights.shape != (rows,):
         raise ValueError(f"{name} must have shape ({rows},), not {weights.shape}")
-    if not (weights.min() >= 0 and 0 < weights.max() < np.inf):
-        require_finite(name, weights)
-        row = int(np.argmax(weights < 0))
+    require_finite(name, weights)
+    row = int(np.argmin(weights))
+    if weights[row] < 0 or not weights.any():
         cause = f"row {row} has {weights[row]}" if weights.any() else "all are zero"
         raise ValueError(f"{name} must be at least 0 and not all zero, but {cause}")
     return weights
 
 
-def require_finite(name: str, values: Any) -> None:
-    sparse = is_sparse(values)
-    finite = np.isfinite(values.data if sparse else values)
+def require_finite(name: str, values: Matrix) -> None:
+    finite = np.isfinite(values if isinstance(values, np.ndarray) else values.data)
     if finite.all():
         return
     first = int(np.argmin(finite))
     place = np.unravel_index(first, finite.shape)
-    if sparse:
+    if not isinstance(values, np.ndarray):
         place = (np.searchsorted(values.indptr, first, side="right") - 1, values.indices[first])
     where = ", ".join(f"{axis} {index}" for axis, index in zip(("row", "column"), place, strict=False))
     raise ValueError(f"{name} must not hold NaN or infinity, but has {values[place]} in {where}")

@@ -1,19 +1,39 @@
-"""`lstsq`, and the same solver for `LinearRegression`. A small problem never loads SciPy."""
+"""`lstsq`, and its result."""
 
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
+from numpy.typing import ArrayLike
 
-from fastmf._system.checks import check_choice, check_number
-from fastmf.linear.inputs import Array, as_matrix, as_targets, as_weights
-from fastmf.linear.result import LeastSquaresResult, Spread
-from fastmf.linear.small import regress_small, solve_small
+from fastmf._system.checks import check_number
+from fastmf.linear.inputs import Doubles, Given, as_matrix, as_targets, as_weights, precision_of
+from fastmf.linear.methods import solve
+from fastmf.linear.problem import Problem
 
-METHODS = ("auto", "cholesky", "qr", "svd", "gd", "cg")
+
+@dataclass(slots=True, eq=False)
+class LeastSquaresResult:
+    """The answer of `lstsq`.
+
+    Attributes:
+        solution: float64, of shape (n,) or (n, k) as b is (m,) or (m, k).
+        rank: The numerical rank of the weighted matrix, with a ridge's rows √ridge·I under it. None where an
+            iterative method found dependent columns, which it cannot count.
+        residual_norm: √(Σ w (b − Ax)²): a float, or one for each right-hand side.
+        condition: An estimate of that matrix's 2-norm condition number; infinity if its rank is not full.
+        method: "cholesky", "qr", "svd", "gd" or "cg".
+        converged: False only if gradient descent stopped short of the solution.
+    """
+
+    solution: Doubles
+    rank: int | None
+    residual_norm: Doubles | float
+    condition: float
+    method: str
+    converged: bool = True
 
 
 def lstsq(
-    A: Any, b: Any, *, weights: Any = None, ridge: float = 0, method: str = "auto"
+    A: Given, b: Given, *, weights: ArrayLike | None = None, ridge: float = 0, method: str = "auto"
 ) -> LeastSquaresResult:
     """Find the x that minimizes Σᵢ wᵢ (bᵢ − aᵢ·x)² + ridge ‖x‖²; of several, the shortest.
 
@@ -34,41 +54,12 @@ def lstsq(
     >>> result.solution.tolist(), result.rank
     ([1.0, 2.0], 2)
     """
-    A = as_matrix("A", A)
-    b = as_targets("b", b, A.shape[0])
-    weights, ridge = as_weights("weights", weights, len(b)), _checked_ridge(ridge, method)
-    if _may_be_small(A, method) and (result := solve_small(A, b, weights, ridge)):
-        return result
-
-    from fastmf.linear.methods import solve
-
-    result, _ = solve(A, b.reshape(len(b), -1), weights, ridge, method, intercept=False, regression=False)
-    if b.ndim == 1:
-        result.solution, result.residual_norm = result.solution[:, 0], float(result.residual_norm[0])
-    return result
-
-
-def regress(
-    X: Any, y: Array, weights: Array | None, ridge: float, method: str, intercept: bool
-) -> tuple[LeastSquaresResult, Spread]:
-    """For converted inputs. The solution has a column per target; an intercept is its first row."""
-    ridge, Y = _checked_ridge(ridge, method), y.reshape(len(y), -1)
-    small = regress_small(X, Y, weights, ridge, intercept) if _may_be_small(X, method) else None
-    if small and small.rank == len(small.solution):
-        return small, small._spread()
-
-    from fastmf.linear.methods import solve
-
-    result, spread = solve(X, Y, weights, ridge, method, intercept, regression=True)
-    # With dependent columns the small solver has the last digit, but no standard errors.
-    return small if small and small.rank == result.rank else result, spread
-
-
-def _checked_ridge(ridge: Any, method: str) -> float:
-    if method != "auto":
-        check_choice("method", method, METHODS)
-    return 0.0 if type(ridge) is int and ridge == 0 else check_number("ridge", ridge)
-
-
-def _may_be_small(A: Any, method: str) -> bool:
-    return type(A) is np.ndarray and method in ("auto", "cholesky")
+    matrix = as_matrix("A", A)
+    b = as_targets("b", b, matrix.shape[0])
+    weights, ridge = as_weights("weights", weights, len(b)), check_number("ridge", ridge)
+    problem = Problem(matrix, b.reshape(len(b), -1), weights, ridge, precision=precision_of(A))
+    found, _ = solve(problem, method, regression=False)
+    X, norms = (
+        (found.X, found.residual_norms) if b.ndim == 2 else (found.X[:, 0], found.residual_norms.item())
+    )
+    return LeastSquaresResult(X, found.rank, norms, found.condition, found.method, found.converged)

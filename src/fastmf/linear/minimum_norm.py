@@ -1,137 +1,115 @@
-"""Choosing, among equally good solutions, the shortest in the caller's units.
+"""From a factor to the solution: of several equally good ones, the shortest in the caller's units.
 
-The rank is judged on scaled columns, where the pseudo-inverse would minimize another norm. So the linear
-relations among the columns are found there, and the norm is minimized subject to them.
+The dependent columns are the kept ones times a matrix T, so the fit depends on x only through Mx, where
+M = [I T]. Refinement gives the solution x₀ that uses the kept columns alone. Then, with Mᵀ = QS,
+
+    minimize ‖x‖ subject to Mx = Mx₀        x = Q S⁻ᵀ Mx₀
+
+The intercept is no part of that norm.
 """
 
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 from scipy.linalg import qr, solve_triangular
 
-from fastmf.linear.factor import Factor, condition_number
-from fastmf.linear.inputs import Array
-from fastmf.linear.problem import Problem, lengths_of
-from fastmf.linear.products import product
-from fastmf.linear.refinement import refine, spread_of
-from fastmf.linear.result import LeastSquaresResult, Spread
+from fastmf.linear.factor import Factor, Solution, condition_number
+from fastmf.linear.inputs import Doubles
+from fastmf.linear.problem import Problem
+from fastmf.linear.products import lengths_of, product
+from fastmf.linear.refinement import float64_descent, refine
 
 SIMILAR_UNITS = 1e3  # Within this ratio, pivoting is not worth its time.
 REFINEMENTS = 4  # A column in huge units needs its small coefficient to more digits than one solve gives.
+NOT_SHORTEST = (
+    "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
+)
 
 
-def relations(R: Array, rank: int, tolerance: float, noise: float) -> Array:
-    """T such that R[:, rank:] = R[:, :rank] T, with exact zeros for the columns that take no part.
+def _relations(kept: Doubles, dependent: Doubles, noise: float, smallest: float) -> Doubles:
+    """T such that dependent = kept T, with exact zeros for the columns that take no part.
 
     Rounding error left in their place would let a column in tiny units, whose coefficient is huge, move
     the other coefficients.
     """
-    T = solve_triangular(R[:rank, :rank], R[:rank, rank:], check_finite=False) if rank else R[:0]
-    empty = lengths_of(R[:rank, rank:]) <= tolerance  # Such as a constant beside the intercept.
+    T = solve_triangular(kept, dependent, check_finite=False) if len(kept) else dependent
+    empty = lengths_of(dependent) <= noise  # Such as a constant beside the intercept.
     T[:, empty] = 0
-    involved = (np.abs(T) > noise).any(axis=1)
+    involved = (np.abs(T) > min(noise / smallest, max(1e-6, 100 * noise))).any(axis=1)
     if involved.any() and not involved.all():
-        Q, S = qr(R[:rank, :rank][:, involved], mode="economic")
-        projected = product(Q.T, R[:rank, rank:])
-        if lengths_of(R[:rank, rank:] - product(Q, projected)).max() <= tolerance * max(1, np.abs(T).max()):
+        Q, S = qr(kept[:, involved], mode="economic")
+        projected = product(Q.T, dependent)
+        if lengths_of(dependent - product(Q, projected)).max() <= noise * max(1, np.abs(T).max()):
             T[~involved] = 0
             T[involved] = solve_triangular(S, projected) * ~empty
-    T[np.abs(T) <= tolerance] = 0
+    T[np.abs(T) <= noise] = 0
     return T
 
 
-class RowSpace:
-    """The matrix's products depend on x only through Mx, where M = [I T] in the caller's units."""
-
-    def __init__(self, T: Array, order: Array, scale: Array) -> None:
-        """`order` lists the independent columns and then the others; column j was multiplied by scale[j]."""
-        rank = len(T)
-        involved = T.any(axis=1)
-        self.T, self.alone = T, order[:rank][~involved]
-        self.tied = np.r_[order[:rank][involved], order[rank:]]
-        self._rows = np.c_[np.eye(involved.sum()), T[involved]] / scale[self.tied]
-        self._rows /= np.abs(self._rows).max(axis=1, keepdims=True, initial=0)
-        # With its rows sorted by size and its columns pivoted, QR keeps the small rows accurate.
-        by_size = np.argsort(-np.abs(self._rows).max(axis=0, initial=0), kind="stable")
-        self.tied, self._rows = self.tied[by_size], self._rows[:, by_size]
-        self.basis, self._triangle, self._pivots = self._rows.T, self._rows[:, :0], np.arange(len(self._rows))
-        if involved.any() and scale[self.tied].max() <= SIMILAR_UNITS * scale[self.tied].min():
-            self.basis, self._triangle = qr(self._rows.T, mode="economic")
-        elif involved.any():
-            self.basis, self._triangle, self._pivots = qr(self._rows.T, mode="economic", pivoting=True)
-
-    def shortest(self, X: Array) -> Array:
-        """The shortest X' with MX' = MX."""
-        if not self._triangle.diagonal().all():
-            return np.full_like(X, np.nan)
-        tied, short = X[self.tied], X.copy()
-        short[self.tied] = 0
-        for _ in range(REFINEMENTS if len(self._rows) else 0):
-            missing = product(self._rows, tied - short[self.tied])[self._pivots]
-            coordinates = solve_triangular(self._triangle, missing, trans="T", check_finite=False)
-            short[self.tied] += product(self.basis, coordinates)
-        return short
+def _shortest(T: Doubles, scale: Doubles, X: Doubles) -> Doubles:
+    """The shortest X' with MX' = MX, where M = [I T] diag(scale)⁻¹."""
+    shortest = np.zeros_like(X)
+    if not len(T):
+        return shortest
+    M = np.hstack([np.eye(len(T)), T]) / scale
+    M /= np.abs(M).max(axis=1, keepdims=True)
+    # With its rows sorted by size and its columns pivoted, QR keeps the small rows accurate.
+    by_size = np.argsort(-np.abs(M).max(axis=0), kind="stable")
+    M, X = M[:, by_size], X[by_size]
+    if scale.max() <= SIMILAR_UNITS * scale.min():
+        (Q, S), pivots = qr(M.T, mode="economic"), np.arange(len(M))
+    else:
+        Q, S, pivots = qr(M.T, mode="economic", pivoting=True)
+    if not S.diagonal().all():
+        return shortest + np.nan
+    for _ in range(REFINEMENTS):
+        missing = product(M, X - shortest)[pivots]
+        shortest += product(Q, solve_triangular(S, missing, trans="T", check_finite=False))
+    return shortest[np.argsort(by_size)]
 
 
-@dataclass
-class Revealed:
-    """A factor of known rank. `order` and `pivoted` are of the scaled columns, less the intercept."""
+def _shorten(problem: Problem, factor: Factor, solution: Solution) -> None:
+    """Where the relations are too rough to keep the fit, the solution stays as it is."""
+    first, rank, order, noise = problem.first, factor.rank, factor.order, problem.noise.max()
+    R = factor.upper * factor.scale[order]
+    T = _relations(R[first:rank, first:rank], R[first:rank, rank:], noise, factor.smallest)
+    involved = T.any(axis=1)
+    tied = np.concatenate([factor.kept[first:][involved], factor.dependent])
+    basic, X, units = solution.X, solution.X.copy(), problem.units[tied, None]
+    X[tied] = _shortest(T[involved], factor.scale[tied] * units[:, 0], basic[tied] * units) / units
+    solution.undetermined = tied
+    if first:
+        X[0] -= factor.upper[0] @ (X - basic)[order] / factor.upper[0, 0]
+        # The intercept is determined if the means obey the columns' relations.
+        disobeyed = abs(R[0, rank:] - R[0, 1:rank] @ T)
+        if (disobeyed > max(1e-8, noise) * (1 + abs(T).sum(axis=0))).any():
+            solution.undetermined = np.append(tied, 0)
 
-    factor: Factor
-    rank: int
-    order: Array  # The independent columns first.
-    pivoted: Array  # R of the columns in that order.
-
-    def row_space(self, problem: Problem) -> RowSpace:
-        first, noise = problem.first, min(problem.tolerance / self.factor.smallest, 1e-6)
-        T = relations(self.pivoted, self.rank - first, problem.tolerance, noise)
-        return RowSpace(T, self.order + first, self.factor.scale * problem.units)
-
-
-def _shortest(problem: Problem, R: Array, scale: Array, space: RowSpace, X: Array, norms: Array) -> Array:
-    """The shortest equivalent of X. Where the relations are too rough to keep the fit, X itself."""
-    units = problem.units[:, None]
-    short = space.shortest(X * units) / units
-    if problem.first:
-        short[0] -= R[0, 1:] @ (short - X)[1:] / R[0, 0]
     # Allow the fit to change by a small part of the residual, or by little more than rounding.
-    rounding = 1e-7 * lengths_of(product(R, X)) + 100 * problem.tolerance * lengths_of(X / scale[:, None])
-    fits = lengths_of(product(R, short - X)) <= 1e-3 * norms + rounding
+    change = lengths_of(product(factor.upper, (X - basic)[order]))
+    fitted = lengths_of(product(factor.upper, basic[order]))
+    rounding = 1e-7 * fitted + 100 * lengths_of(basic * (problem.noise / factor.scale)[:, None])
+    fits = change <= 1e-3 * solution.residual_norms + rounding
     if not fits.all():
-        message = (
-            "the solution fits, but is not the shortest, which would fit worse in float64: scale the columns"
-        )
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return np.where(fits, short, X)
+        warnings.warn(NOT_SHORTEST, RuntimeWarning, stacklevel=2)
+    solution.X = np.where(fits, X, basic)
+    solution.residual_norms = np.hypot(solution.residual_norms, np.where(fits, change, 0))
+    if noise > problem.tolerance:  # The relations hold only to the input's precision, which the fit shows.
+        solution.residual_norms = np.sqrt(float64_descent(problem, solution.X)[1])
 
 
-def solve_revealed(
-    problem: Problem, R: Array, moments: Array, found: Revealed, method: str
-) -> LeastSquaresResult | None:
-    """R is any matrix with RᵀR = G whose first row alone holds the intercept."""
-    factor = found.factor
-    if (refined := refine(problem, factor, factor.times(factor.transposed_times(moments)))) is None:
+def solve_factored(problem: Problem, factor: Factor, rotated: Doubles, method: str) -> Solution | None:
+    """`rotated` is Qᵀ√W B, where QR is √W times the kept columns."""
+    refined = refine(problem, factor, factor.solve(rotated), method)
+    if refined is None:
         return None
-    (X, norms), undetermined = refined, np.arange(0)
-    if found.rank < problem.width:
-        space = found.row_space(problem)
-        basic, X = X, _shortest(problem, R, factor.scale, space, X, norms)
-        norms, undetermined = np.hypot(norms, lengths_of(product(R, X - basic))), space.tied
-        if problem.first:  # The intercept is determined if the means obey the columns' relations.
-            kept, dependent = np.split((R[0] * factor.scale)[found.order + 1], [found.rank - 1])
-            if (abs(dependent - kept @ space.T) > 1e-8 * (1 + abs(space.T).sum(axis=0))).any():
-                undetermined = np.r_[0, undetermined]
-
-    def spread_of_determined() -> Spread:
-        deviations, used = spread_of(problem, factor.times(np.eye(found.rank)))
-        deviations[undetermined] = np.nan
-        return deviations, used
-
-    condition = np.inf
-    if found.rank == problem.width:
-        condition = condition_number(R, 1 / problem.units)
-    elif found.rank == problem.height == len(R):
-        rows = (R * (problem.units.min() / problem.units)).T
-        condition = condition_number(np.asfortranarray(qr(rows, mode="r")[0][: len(R)]), np.ones(len(R)))
-    return LeastSquaresResult(X, found.rank, norms, condition, method, True, spread_of_determined)
+    solution = Solution(*refined, factor.rank, np.inf, method, factor=factor)
+    callers_scale = (problem.units.min() / problem.units)[factor.order]
+    if factor.rank == problem.width:
+        solution.condition = condition_number(factor.R, callers_scale)
+        return solution
+    if factor.rank == problem.height == len(factor.upper):
+        (triangle,) = qr((factor.upper * callers_scale).T, mode="r")
+        solution.condition = condition_number(triangle[: factor.rank], np.ones(factor.rank))
+    _shorten(problem, factor, solution)
+    return solution

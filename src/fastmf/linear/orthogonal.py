@@ -1,5 +1,9 @@
-"""QR and the SVD: for ill-conditioned matrices, and for those whose columns depend on one another."""
+"""Householder's √W D = QR, which does not square the condition number; then R x = Qᵀ√W b.
 
+Where columns depend on one another, pivoting or the SVD finds the rank, and as many independent columns.
+"""
+
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import chain
 
@@ -7,38 +11,37 @@ import numpy as np
 from scipy.linalg import lapack, qr, svd
 
 from fastmf._system.limits import require_memory
-from fastmf.linear.cholesky import solve_full_rank
-from fastmf.linear.factor import Explicit, Triangular, smallest_singular_value
-from fastmf.linear.inputs import Array
-from fastmf.linear.minimum_norm import Revealed, solve_revealed
-from fastmf.linear.problem import Problem, lengths_of, unit_scale
-from fastmf.linear.products import product
-from fastmf.linear.result import LeastSquaresResult
+from fastmf.linear.factor import Factor, Solution, smallest_singular_value
+from fastmf.linear.inputs import Doubles
+from fastmf.linear.minimum_norm import solve_factored
+from fastmf.linear.problem import Problem
+from fastmf.linear.products import lengths_of, product
+from fastmf.linear.scaling import unit_scale
 
 SVD_COLUMNS = 32  # Up to here the SVD of R costs next to nothing.
+PIVOT_SLACK = 256  # How far a pivot may overstate a singular value.
 
 
-def _stacked(upper: Array, lower: Array) -> Array:
-    stack = np.empty((len(upper) + len(lower), lower.shape[1]), order="F")
-    stack[: len(upper)], stack[len(upper) :] = upper, lower
-    return stack
+def _stacked(upper: Doubles, lower: Doubles) -> Doubles:
+    return np.concatenate([upper, lower], out=np.empty((len(upper) + len(lower), lower.shape[1]), order="F"))
 
 
-def householder(stack: Array) -> tuple[Array, Array, Array]:
+def householder(stack: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     """R, and the reflectors that make up Q in the two parts that LAPACK's dgemqrt takes."""
     n = stack.shape[1]
-    V, T, _ = lapack.dgeqrt(min(*stack.shape, max(16, min(n // 8, 128))), stack, overwrite_a=True)
+    panel = min(*stack.shape, max(16, min(n // 8, 128)))
+    V, T, _ = lapack.dgeqrt(panel, stack, overwrite_a=True)
     return np.triu(V[:n]), V[:, : min(V.shape)], T
 
 
-def triangulate(problem: Problem, penalty: Array) -> tuple[Array, Array]:
+def _triangulate(problem: Problem) -> tuple[Doubles, Doubles]:
     """R of √W D over √penalty, a block of rows at a time. Also Qᵀ√W B."""
     n, k = problem.width, problem.B.shape[1]
     require_memory(96 * n * min(problem.height, n), f"factorizing a matrix of {n:,} columns")
     size = problem.block_rows(n * (2 if problem.sparse else 16))
-    blocks: Iterable[tuple[Array, Array]] = problem.blocks(None, size)
-    if penalty.any():
-        blocks = chain(blocks, [(np.diag(np.sqrt(penalty)), np.zeros((n, k)))])
+    blocks: Iterable[tuple[Doubles, Doubles]] = problem.blocks(size, shifted=False)
+    if problem.ridge:
+        blocks = chain(blocks, [(np.diag(np.sqrt(problem.penalty)), np.zeros((n, k)))])
     R, rotated = np.empty((0, n)), np.empty((0, k))
     for block, targets in blocks:
         R, V, T = householder(_stacked(R, block))
@@ -46,60 +49,45 @@ def triangulate(problem: Problem, penalty: Array) -> tuple[Array, Array]:
     return np.asfortranarray(R), rotated
 
 
-def by_pivoting(problem: Problem, R: Array, scale: Array) -> Revealed | None:
-    """QR with column pivoting. The intercept stays first, since it is no part of the norm."""
-    first, scaled = problem.first, R * scale
-    pivoted, order = scaled[first:, first:], np.arange(problem.width - first)
-    if pivoted.size:
-        pivoted, order = qr(pivoted, mode="r", pivoting=True, check_finite=False)
-    rank = first + int(np.count_nonzero(np.abs(pivoted.diagonal()) > problem.tolerance))
-    columns = np.r_[:first, order + first][:rank]
-    kept = np.zeros((rank, rank), order="F")
-    kept[:first] = scaled[:first, columns]
-    kept[first:, first:] = pivoted[: rank - first, : rank - first]
-    smallest = smallest_singular_value(kept, np.ones(rank))
-    if smallest < problem.tolerance / 64:  # The pivots hid a dependence.
-        return None
-    factor = Triangular(scale, smallest, problem.tolerance / smallest, kept / scale[columns], columns)
-    return Revealed(factor, rank, order, pivoted)
+def _by_pivoting(problem: Problem, R: Doubles, lengths: Doubles) -> Factor | None:
+    """The rank is the size of the largest leading triangle whose singular values all exceed the noise."""
+    noise = problem.noise / unit_scale(lengths)
+    upper, order = qr(R / noise, mode="r", pivoting=True, check_finite=False)
+    pivots = np.abs(upper.diagonal())
+
+    def is_singular(size: int) -> bool:
+        return size > 0 and smallest_singular_value(upper[:size, :size], np.ones(size)) <= 1
+
+    least, most = int(np.sum(pivots > PIVOT_SLACK)), int(np.sum(pivots > 1))
+    rank = bisect_left(range(most + 1), True, least, key=is_singular) - 1
+    return Factor(upper * noise[order], order, rank, lengths) if rank >= least else None
 
 
-def by_svd(problem: Problem, R: Array, scale: Array) -> Revealed | None:
-    """The pseudo-inverse: with R = UΣVᵀ, G⁺ = (VΣ⁻¹)(VΣ⁻¹)ᵀ over the singular values above the tolerance."""
-    first, scaled = problem.first, R * scale
-    centred = scaled[first:, first:]
-    if not centred.any():
-        return by_pivoting(problem, R, scale)
-    _, values, Vt = svd(centred, full_matrices=False, check_finite=False)
-    count = int(np.count_nonzero(values > problem.tolerance))
-    F = np.zeros((problem.width, first + count))
-    F[first:, first:] = Vt[:count].T / values[:count]
-    if first:
-        F[0] = np.r_[1, -scaled[0, 1:] @ F[1:, 1:]] / scaled[0, 0]
-    smallest = 1 / lengths_of(F).max(initial=1)
-    order = np.arange(centred.shape[1])
-    if 0 < count < len(order):
-        order = qr(Vt[:count], mode="r", pivoting=True)[1]
-        centred = qr(centred[:, order], mode="r")[0]
-    factor = Explicit(scale, smallest, problem.tolerance / smallest, F * scale[:, None])
-    return Revealed(factor, first + count, order, centred)
+def _by_svd(problem: Problem, R: Doubles, lengths: Doubles) -> Factor:
+    """The rank counts the singular values above the noise. Pivoting on their vectors chooses the columns."""
+    noise = problem.noise / unit_scale(lengths)
+    _, values, Vt = svd(R / noise, full_matrices=False, check_finite=False)
+    rank = int(np.sum(values > 1))
+    Vt[:, : problem.first] *= 1e6  # Keeps the intercept first.
+    _, order = qr(Vt[: max(rank, 1)], mode="r", pivoting=True)
+    return Factor(qr(R[:, order], mode="r")[0], order, rank, lengths)
 
 
-def solve_orthogonal(
-    problem: Problem, method: str, lengths: Array | None = None
-) -> LeastSquaresResult | None:
+def solve_orthogonal(problem: Problem, method: str, least_lengths: Doubles | float = 0.0) -> Solution | None:
     """Solve by "qr", by "svd" or, for "auto", by the cheaper one that succeeds.
 
-    A column's rounding error is taken to go with its length, unless other `lengths` are given.
+    A column's rounding error is taken to go with its length, or with `least_lengths` if that is more.
     """
-    R, rotated = triangulate(problem, problem.penalty)
-    scale = unit_scale(lengths_of(R) if lengths is None else lengths)
-    if method != "svd" and len(R) == problem.width and (smallest := smallest_singular_value(R, scale)):
-        factor = Triangular(scale, smallest, problem.tolerance / smallest, R, np.arange(len(R)))
-        if result := solve_full_rank(problem, factor, rotated, "qr"):
-            return result
-    for name in [method] if method != "auto" else ["qr", "svd"] if len(R) > SVD_COLUMNS else ["svd", "qr"]:
-        found = (by_pivoting if name == "qr" else by_svd)(problem, R, scale)
-        if found and (result := solve_revealed(problem, R, product(R.T, rotated), found, name)):
-            return result
+    R, rotated = _triangulate(problem)
+    lengths = np.maximum(lengths_of(R), least_lengths)
+    if method != "svd" and len(R) == problem.width:
+        whole = Factor(R, np.arange(len(R)), len(R), lengths)
+        if whole.exceeds(problem.noise) and (solution := solve_factored(problem, whole, rotated, "qr")):
+            return solution
+    cheapest_first = ["qr", "svd"] if len(R) > SVD_COLUMNS else ["svd", "qr"]
+    moments = product(R.T, rotated)
+    for name in cheapest_first if method == "auto" else [method]:
+        factor = _by_pivoting(problem, R, lengths) if name == "qr" else _by_svd(problem, R, lengths)
+        if factor and (solution := solve_factored(problem, factor, factor.solve_transposed(moments), name)):
+            return solution
     return None

@@ -1,81 +1,46 @@
-from typing import Any
-
+import numpy as np
 from numpy.typing import NDArray
 
+_Floats = NDArray[np.floating]
+_Doubles = NDArray[np.float64]
+_Csr = tuple[NDArray[np.int64], NDArray[np.int32], _Doubles]
 STRIP_ROWS: int
 SPAN_STEP: int
 
-def triangle_norm(R: NDArray[Any], scale: NDArray[Any], inverse: bool, scratch: NDArray[Any]) -> float: ...
+def add_product(A: _Floats, x: _Doubles, out: _Doubles, n_threads: int) -> None: ...
+def dense_gram(
+    A: _Floats,
+    B: _Doubles,
+    roots: _Doubles | None,
+    first: int,
+    shift: _Doubles,
+    shares: _Doubles,
+    strips: _Doubles,
+) -> None: ...
 def dense_descent(
-    A: NDArray[Any],
-    b: NDArray[Any],
-    weights: NDArray[Any] | None,
-    x: NDArray[Any],
-    shares: NDArray[Any],
-    n_threads: int,
+    A: _Floats, b: _Doubles | None, weights: _Doubles | None, x: _Doubles, shares: _Doubles, n_threads: int
 ) -> None: ...
 def sparse_descent(
-    indptr: NDArray[Any],
-    indices: NDArray[Any],
-    values: NDArray[Any],
-    b: NDArray[Any],
-    weights: NDArray[Any] | None,
-    x: NDArray[Any],
-    first: int,
-    shares: NDArray[Any],
-    n_threads: int,
+    csr: _Csr, b: _Doubles | None, weights: _Doubles | None, x: _Doubles, shares: _Doubles, n_threads: int
 ) -> None: ...
-def dense_gram(
-    A: NDArray[Any],
-    B: NDArray[Any],
-    weights: NDArray[Any] | None,
-    first: int,
-    shift: NDArray[Any],
-    shares: NDArray[Any],
-    strips: NDArray[Any],
-) -> None: ...
-def sparse_gram(
-    indptr: NDArray[Any], indices: NDArray[Any], values: NDArray[Any], shares: NDArray[Any], n_threads: int
-) -> None: ...
-def add_product(A: NDArray[Any], x: NDArray[Any], out: NDArray[Any], n_threads: int) -> None: ...
+def sparse_gram(csr: _Csr, shares: _Doubles, n_threads: int) -> None: ...
 def sparse_sweep(
-    indptr: NDArray[Any],
-    indices: NDArray[Any],
-    values: NDArray[Any],
-    u: NDArray[Any],
-    residual: NDArray[Any],
-    image: NDArray[Any],
+    csr: _Csr,
+    u: _Doubles,
+    pair: _Doubles,
     step: float,
-    direction: NDArray[Any],
+    x: _Doubles,
     along_u: float,
-    shares: NDArray[Any],
+    shares: _Doubles,
     n_threads: int,
 ) -> None: ...
-def solve_extended(
-    A: NDArray[Any],
-    B: NDArray[Any],
-    weights: NDArray[Any] | None,
-    ridge: float,
-    solution: NDArray[Any],
-    residual_norms: NDArray[Any],
-    triangle: NDArray[Any],
-) -> tuple[int, float]: ...
-def solve_refined(
-    A: NDArray[Any],
-    B: NDArray[Any],
-    weights: NDArray[Any] | None,
-    ridge: float,
-    least: float,
-    solution: NDArray[Any],
-    residual_norms: NDArray[Any],
-) -> float: ...
 def condition_scratch_size(n: int) -> int: ...
 def condition_rows(
-    table: NDArray[Any],
-    offsets: NDArray[Any],
-    mean: NDArray[Any],
-    matrices: NDArray[Any],
-    estimates: NDArray[Any],
-    shares: NDArray[Any],
-    scratch: NDArray[Any],
+    table: _Doubles,
+    offsets: NDArray[np.int64],
+    mean: _Doubles,
+    matrices: _Doubles,
+    estimates: _Doubles,
+    shares: _Doubles,
+    scratch: _Doubles,
 ) -> None: ...

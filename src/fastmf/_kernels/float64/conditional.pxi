@@ -8,12 +8,24 @@
 # Each row takes the side that inverts the smaller matrix.
 
 
+cdef inline double dot(const double* a, const double* b, Py_ssize_t n) noexcept nogil:
+    cdef double[4] lanes = [0, 0, 0, 0]
+    cdef Py_ssize_t group, i
+    for group in range(n // 4):
+        for i in range(4):
+            lanes[i] += a[4 * group + i] * b[4 * group + i]
+    cdef double total = (lanes[0] + lanes[2]) + (lanes[1] + lanes[3])
+    for i in range(n // 4 * 4, n):
+        total += a[i] * b[i]
+    return total
+
+
 cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept nogil:
     """[A b] ← [A⁻¹ A⁻¹b] by Gauss–Jordan elimination. A is positive definite, so needs no pivoting.
 
     The row under A holds the multiples.
     """
-    cdef double lanes[TILE_WIDTH]
+    cdef double lanes[CHAINS]
     cdef double multiple
     cdef Py_ssize_t pivot, i, left, j
     for pivot in range(size):
@@ -25,12 +37,12 @@ cdef inline void invert(double* M, Py_ssize_t size, Py_ssize_t span) noexcept no
             M[size * span + i] = M[i * span + pivot] * (i != pivot)
         for i in range(size):
             M[i * span + pivot] *= i == pivot
-        for left from 0 <= left < span by TILE_WIDTH:
-            for j in range(TILE_WIDTH):
+        for left from 0 <= left < span by CHAINS:
+            for j in range(CHAINS):
                 lanes[j] = M[pivot * span + left + j]
             for i in range(size):
                 multiple = M[size * span + i]
-                for j in range(TILE_WIDTH):
+                for j in range(CHAINS):
                     M[i * span + left + j] -= multiple * lanes[j]
 
 
@@ -49,9 +61,9 @@ cdef void condition_row(
     for j in range(n):
         cells[size] = j
         size += (isnan(row[j]) != 0) != by_known
-    span = round_up(size + 1, TILE_WIDTH)
+    span = (size // CHAINS + 1) * CHAINS
     for i in range(size):
-        for j in range(span - TILE_WIDTH, span):
+        for j in range(span - CHAINS, span):
             M[i * span + j] = 0
         for j in range(size):
             M[i * span + j] = matrix[cells[i] * n + cells[j]]
@@ -72,7 +84,7 @@ cdef void condition_row(
 
 
 def condition_scratch_size(Py_ssize_t n):
-    return (n + 3) * (n + 2 * TILE_WIDTH)
+    return (n + 3) * (n + 2 * CHAINS)
 
 
 def condition_rows(

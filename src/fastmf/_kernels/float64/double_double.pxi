@@ -1,9 +1,6 @@
 # Arithmetic on numbers held as high + low, good to about 32 digits. Every operation must round on its own,
 # so whatever uses this is compiled with -ffp-contract=off.
 
-cdef enum:
-    CHAINS = 8  # Independent partial sums, for the compiler to vectorize.
-
 ctypedef struct Pair:
     double high
     double low
@@ -43,24 +40,6 @@ cdef inline Pair tidy(Pair a) noexcept nogil:
     return exact_sum(a.high, a.low)
 
 
-cdef inline Pair less_product(Pair total, Pair a, Pair b) noexcept nogil:
-    """total − a b"""
-    cdef Pair product = times(-a.high, b)
-    return plus(total, Pair(product.high, product.low - a.low * b.high))
-
-
-cdef inline Pair over(Pair a, Pair b) noexcept nogil:
-    cdef double quotient = (a.high + a.low) / b.high
-    cdef Pair rest = plus(a, times(-quotient, b))
-    return exact_sum(quotient, (rest.high + rest.low) / b.high)
-
-
-cdef inline Pair square_root(Pair a) noexcept nogil:
-    cdef double root = sqrt(a.high + a.low)
-    cdef Pair rest = plus(a, times(-root, Pair(root, 0)))
-    return exact_sum(root, (rest.high + rest.low) / (2 * root))
-
-
 cdef inline void add_dot(
     Sums* total, const double* a, const double* high, const double* low, Py_ssize_t length
 ) noexcept nogil:
@@ -74,13 +53,6 @@ cdef inline void add_dot(
             lane_sum = plus(Pair(sums.high[lane], sums.low[lane]), times(a[i], Pair(high[i], low[i])))
             sums.high[lane], sums.low[lane] = lane_sum.high, lane_sum.low
     total[0] = sums
-
-
-cdef inline Pair add_lanes(Pair total, const Sums* sums) noexcept nogil:
-    cdef int lane
-    for lane in range(CHAINS):
-        total = plus(total, Pair(sums.high[lane], sums.low[lane]))
-    return tidy(total)
 
 
 cdef inline void subtract_multiple(

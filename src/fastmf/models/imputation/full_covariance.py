@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels.float64 import simd
+from fastmf._system.threads import parts_for
 from fastmf.backends.dense import STEP_WORK, Doubles, slices
 from fastmf.data.matrix import offsets_of
-from fastmf.linear.threads import parts_for
 from fastmf.models.imputation.factor_analysis import MIN_NOISE, prior_rows
 
 CELL_OPERATIONS = 400  # What a gap costs for each column, in the time of a matrix product's operations.

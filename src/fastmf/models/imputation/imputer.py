@@ -16,7 +16,6 @@ from fastmf._system.progress import progress
 from fastmf._system.threads import blas_limit, thread_count
 from fastmf.backends.dense import Doubles, slices
 from fastmf.linear.frames import library_of
-from fastmf.linear.problem import lengths_of
 from fastmf.models.factorization import MAX_RANK
 from fastmf.models.imputation.gaps import GappyArray, GappyFrame, with_gaps
 from fastmf.models.imputation.settling import analyze
@@ -47,7 +46,7 @@ class Scales:
         means = scaled.sum(axis=0) / counts
         scaled -= means
         scaled.put(cells, 0)
-        return cls(varying, lows, units, means, lengths_of(scaled) / counts**0.5)
+        return cls(varying, lows, units, means, np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / counts))
 
     def entering(self, numbers: Doubles) -> Doubles:
         scaled = np.divide(numbers.compress(self.varying, axis=1), self.units, order="C")
