@@ -13,16 +13,29 @@ from setuptools.command.build_ext import build_ext
 from setuptools.errors import CCompilerError, PlatformError
 
 KERNELS = Path("src/fastmf/_kernels")
+# Cython's own support code, for memoryviews above all, is compiled once into this module and not into each.
+SHARED = "fastmf._kernels.shared"
 DIRECTIVES = {
     "language_level": 3,
     "boundscheck": False,
     "wraparound": False,
     "initializedcheck": False,
     "cdivision": True,
+    "binding": False,  # Plain built-in functions are quicker to compile.
 }
 # The compiler may neither fuse nor reorder arithmetic: the extended-precision sums depend on each rounding.
+# GCC's two late searches for common subexpressions take a quarter of its time, and the kernels gain nothing.
 GCC_FLAGS = {
-    "all": ["-O3", "-g0", "-ffp-contract=off", "-fno-math-errno", "-fno-wrapv"],
+    "all": [
+        "-O3",
+        "-g0",
+        "-ffp-contract=off",
+        "-fno-math-errno",
+        "-fno-wrapv",
+        "-fno-gcse",
+        "-fno-gcse-after-reload",
+    ],
+    "shared": ["-O1"],
     "avx2": ["-mavx2", "-mfma"],
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
 }
@@ -35,6 +48,12 @@ NO_OPENMP = """fastmf needs a C compiler with OpenMP, and a small OpenMP program
   macOS:   brew install libomp, then
            export CPPFLAGS="-I$(brew --prefix libomp)/include" LDFLAGS="-L$(brew --prefix libomp)/lib"
   Windows: install Visual Studio's C++ build tools"""
+OLD_GCC = "fastmf needs GCC 10 or later, or Clang. Install one and name it, as in: CC=gcc-12 pip install ."
+# Each small program must build, or the build stops with its message.
+REQUIREMENTS = {
+    "#include <omp.h>\nint main(void) { return omp_get_max_threads() > _OPENMP; }": NO_OPENMP,
+    "#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 10\n#error\n#endif\nint main(void) {}": OLD_GCC,
+}
 
 
 class BuildKernels(build_ext):
@@ -45,11 +64,16 @@ class BuildKernels(build_ext):
             flags, compiling, linking = GCC_FLAGS, ["-Xpreprocessor", "-fopenmp"], ["-lomp"]
         else:
             flags, compiling, linking = GCC_FLAGS, ["-fopenmp"], ["-fopenmp"]
-        self.require_openmp(compiling, linking)
+        for program, message in REQUIREMENTS.items():
+            self.require(program, message, compiling, linking)
 
         self.parallel = self.parallel or os.cpu_count()
         translated = cythonize(
-            self.extensions, nthreads=self.parallel, compiler_directives=DIRECTIVES, build_dir="build"
+            self.extensions,
+            nthreads=self.parallel,
+            compiler_directives=DIRECTIVES,
+            build_dir="build",
+            shared_utility_qualified_name=SHARED,
         )
         overrides = os.environ.get("FASTMF_FLAGS", "").split()
         for extension, in_c in zip(self.extensions, translated, strict=True):
@@ -59,33 +83,36 @@ class BuildKernels(build_ext):
             extension.extra_link_args = [*linking, *overrides]
         super().build_extensions()
 
-    def require_openmp(self, compiling, linking):
+    def require(self, program, message, compiling, linking):
         with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder) / "openmp.c"
-            source.write_text(
-                "#include <omp.h>\nint main(void) { return omp_get_max_threads() > _OPENMP; }\n"
-            )
+            source = Path(folder) / "probe.c"
+            source.write_text(program + "\n")
             try:
                 objects = self.compiler.compile([str(source)], folder, extra_postargs=compiling)
-                self.compiler.link_shared_object(objects, "openmp.so", folder, extra_postargs=linking)
+                self.compiler.link_shared_object(objects, "probe.so", folder, extra_postargs=linking)
             except CCompilerError as error:
-                raise PlatformError(NO_OPENMP) from error
+                raise PlatformError(message) from error
+
+
+def extension(name, sources):
+    return Extension(
+        name,
+        [source.as_posix() for source in sources],
+        include_dirs=[KERNELS.as_posix(), *(source.parent.as_posix() for source in sources)],
+        depends=[header.as_posix() for header in sorted(KERNELS.rglob("*.h"))],
+        define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
+        py_limited_api=STABLE_ABI,
+    )
 
 
 if __name__ == "__main__":  # Cython's worker processes may import this file.
+    kernels = [
+        extension(".".join(source.with_suffix("").parts[1:]), [source])
+        for source in sorted(KERNELS.rglob("*.pyx"))
+        if X86 or source.stem not in ("avx2", "avx512")
+    ]
     setup(
-        ext_modules=[
-            Extension(
-                ".".join(source.with_suffix("").parts[1:]),
-                [source.as_posix()],
-                include_dirs=[KERNELS.as_posix(), source.parent.as_posix()],
-                depends=[header.as_posix() for header in sorted(KERNELS.rglob("*.h"))],
-                define_macros=[("Py_LIMITED_API", "0x030B0000")] if STABLE_ABI else [],
-                py_limited_api=STABLE_ABI,
-            )
-            for source in sorted(KERNELS.rglob("*.pyx"))
-            if X86 or source.stem not in ("avx2", "avx512")
-        ],
+        ext_modules=[*kernels, extension(SHARED, [])],
         cmdclass={"build_ext": BuildKernels},
         options={"bdist_wheel": {"py_limited_api": "cp311"}} if STABLE_ABI else {},
     )
