@@ -12,8 +12,8 @@ import scipy.sparse as sp
 from fastmf.data.arrays import Text
 from fastmf.data.features.encoding import MAX_GROUPS, MAX_WIDTH, FeatureEncoder
 from fastmf.data.features.table import read_features
-from fastmf.fitted import records
 from fastmf.data.ids.index import Ids
+from fastmf.fitted import records
 
 MOVIES = Path(__file__).resolve().parents[4] / "shared/data/movietweetings/movies.dat"
 INTEGERS, TEXTS = Ids.range(4), Ids(Text.from_strings(["007", "7", "a", "b"]))
