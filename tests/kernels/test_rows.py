@@ -15,6 +15,7 @@ from fastmf.backends.equations import (
     Equations,
     add_neighbors,
     solve_rows,
+    squared_errors,
     with_bias,
 )
 from fastmf.data.matrix import Rows
@@ -152,3 +153,25 @@ def test_a_row_gets_the_same_bits_alone_as_beside_others(rank, reading):
     for row, expected in enumerate(together):
         case.rows, case.equations = rows.take(np.array([row])), equations[row : row + 1]
         np.testing.assert_array_equal(case.solve(solver)[0][0], expected)
+
+
+@pytest.mark.parametrize("rank", [3, 32])
+def test_errors_beyond_the_cutoff_count_less(rank):
+    case, n = Case(rank), len(LENGTHS)
+    rows, other, equations = case.rows, case.other, replace(case.equations, cutoff=1.5)
+    products = 0.1 * other.vectors.sum(axis=1, dtype=np.float64) + other.biases
+    errors = (rows.values - 2.5) * 0.7 - products[rows.indices]
+    weights = rows.weights * np.minimum(1, (1.5 / errors) ** 4)
+
+    start = Embedding(padded(np.full((n, rank), 0.1)), zeros(n))
+    sums = squared_errors(equations, start, other, slice(0, n), rows, 2)
+    squares = weights * equations.neighbor_weights[rows.indices] * errors**2
+    owners = np.repeat(np.arange(n), LENGTHS)
+    assert sums[:, 0] == pytest.approx(np.bincount(owners, squares), rel=1e-4)
+    assert sums[:, 1] == pytest.approx(np.bincount(owners, squares * rows.weights), rel=1e-4)
+
+    case.equations = equations
+    solved = case.solve(CONVERGED_CG)[0]
+    case.rows = replace(rows, weights=weights)
+    expected = [np.linalg.solve(*case.quadratic(row)[:2]) for row in range(n)]
+    assert solved == pytest.approx(np.array(expected), abs=1e-4)

@@ -62,6 +62,7 @@ class Equations:
 
     where penalty = xᵀ(diag(diagonal + extra_diagonal) + coupling) x − 2 pull·x, and `reading` names f.
     wⱼ is the entry's weight, times the row's of `row_weights`, times the neighbour's of `neighbor_weights`.
+    Where the previous x has an error e beyond `cutoff`, wⱼ is also multiplied by (cutoff / e)⁴.
     `extra_diagonal` and `pull` differ by row: they are pairs, and a row's is pair[0][row] @ pair[1].
     Vectors over x are laid out by `with_bias`.
     """
@@ -75,6 +76,7 @@ class Equations:
     pull: tuple[Floats, Floats] | None = None
     row_weights: Floats | None = None
     neighbor_weights: Floats | None = None
+    cutoff: float = np.inf
     solver: Solver = CG
 
     def __getitem__(self, rows: slice) -> "Equations":
@@ -156,7 +158,7 @@ def solve_rows(
         simd.solve_rows(
             offsets, rows.indices, rows.values, rows.weights,
             other.vectors, other.biases, solved.vectors, solved.biases, objectives[run],
-            reading=READINGS.index(part.reading), center=part.center, gain=part.gain,
+            reading=READINGS.index(part.reading), center=part.center, gain=part.gain, cutoff=part.cutoff,
             diagonal=part.diagonal, moments=moments,
             coupling=None if part.coupling is None else part.coupling.ravel(),
             row_weights=part.row_weights, neighbor_weights=part.neighbor_weights,
@@ -165,6 +167,21 @@ def solve_rows(
             scratch=zeros(threads, simd.row_scratch_size(width, longest, solver.method)), n_threads=threads,
         )  # fmt: skip
     return float(objectives.sum(dtype=np.float64))
+
+
+def squared_errors(
+    equations: Equations, own: Embedding, other: Embedding, run: slice, rows: Rows, n_threads: int
+) -> Floats:
+    """For the rows `run` of ratings with biases and `neighbor_weights`: Σ w e², and the same with each
+    entry's own weight squared."""
+    own, sums = own[run], np.empty((len(rows), 2), np.float32)
+    threads = useful_threads(8 * len(rows.values) * own.vectors.shape[1], n_threads)
+    simd.squared_errors(
+        rows.offsets, rows.indices, rows.values, rows.weights, equations.neighbor_weights,
+        other.vectors, other.biases, own.vectors, own.biases,
+        equations.center, equations.gain, equations.cutoff, sums, threads,
+    )  # fmt: skip
+    return sums
 
 
 def add_neighbors(rows: Rows, vectors: Floats, weighted: bool, n_threads: int) -> Floats:

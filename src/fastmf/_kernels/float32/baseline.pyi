@@ -43,6 +43,7 @@ def solve_rows(
     reading: int,
     center: float,
     gain: float,
+    cutoff: float,
     diagonal: _Floats,
     moments: _Floats | None,
     coupling: _Floats | None,
@@ -55,6 +56,32 @@ def solve_rows(
     tolerance: float,
     overshoot: float,
     scratch: _Floats,
+    n_threads: int,
+) -> None: ...
+def squared_errors(
+    offsets: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: _Floats,
+    weights: _Floats | None,
+    neighbor_weights: _Floats | None,
+    fixed: _Floats,
+    fixed_biases: _Floats | None,
+    vectors: _Floats,
+    biases: _Floats | None,
+    center: float,
+    gain: float,
+    cutoff: float,
+    out: _Floats,
+    n_threads: int,
+) -> None: ...
+def digest_rows(
+    offsets: NDArray[np.int64],
+    indices: NDArray[np.int32],
+    values: _Floats,
+    rarities: _Floats,
+    digests: NDArray[np.uint64],
+    summed_rarities: _Floats,
+    constants: _Floats,
     n_threads: int,
 ) -> None: ...
 def add_neighbors(

@@ -5,6 +5,7 @@
 #
 # Ratings have base = 0 and tⱼ the rating less the neighbour's bias. Implicit data has base = tⱼ = 1,
 # wⱼ the confidence less 1, and VᵀV in d or the coupling, which makes the sum run over all pairs.
+# An entry whose error at the previous x is beyond the cutoff has wⱼ multiplied by `tail_weight`.
 
 cdef enum:
     RATINGS, LINEAR, LOG, BINARY  # how a stored value becomes tⱼ and wⱼ
@@ -43,7 +44,7 @@ cdef struct Problem:
     Py_ssize_t width, span, size  # floats in a vector; the same with the bias's line; unknowns in x
     Py_ssize_t ahead  # neighbours between a prefetch and its use
     int reading, method, steps
-    float center, gain, tolerance, overshoot
+    float center, gain, cutoff, tolerance, overshoot
     const float* diagonal
     const float* moments
     const float* coupling
@@ -151,6 +152,21 @@ cdef inline void add_group(float* out, const float* gains, const float** group,
         vstore(out + c, vadd(vload(out + c), vadd(even, odd)))
 
 
+cdef inline float tail_weight(float error, float cutoff) noexcept nogil:
+    if -cutoff <= error <= cutoff:
+        return 1
+    cdef float share = (cutoff / error) * (cutoff / error)
+    return share * share
+
+
+cdef void discount_tails(float* weights, vec errors, float cutoff) noexcept nogil:
+    cdef float each[LANES]
+    cdef int i
+    vstore(each, errors)
+    for i in range(GROUP):
+        weights[i] *= tail_weight(each[i], cutoff)
+
+
 cdef inline float sweep(const Problem* p, Entries row, const float* x, float* out, Py_ssize_t width,
                         bint targeted, bint gradient, bint backward) noexcept nogil:
     """Return Σⱼ (wⱼeⱼ² + 2 base eⱼ); with `gradient`, out += Σⱼ (wⱼeⱼ + base)(vⱼ, 1).
@@ -176,6 +192,8 @@ cdef inline float sweep(const Problem* p, Entries row, const float* x, float* ou
         own = first_lanes(row.count - j)  # The last group reaches past the row, and is masked.
         error = vsub(vadd(vload_group(row.targets + j), bias) if targeted else bias,
                      group_products(x, group, width))
+        if targeted and vreaches(vmul(vmul(own, error), error), vsplat(p.cutoff * p.cutoff)):
+            discount_tails(row.weights + j, vmul(own, error), p.cutoff)
         gain = vfma(vmul(own, vload_group(row.weights + j)), error, vmul(own, base) if targeted else base)
         loss = vfma(vfma(own, base, gain) if targeted else gain, error, loss)
         if gradient:

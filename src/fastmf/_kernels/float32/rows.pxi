@@ -239,8 +239,8 @@ def solve_rows(
     const int64_t[::1] offsets, const int32_t[::1] indices, const float[::1] values,
     const float[::1] weights, const float[:, ::1] fixed, const float[::1] fixed_biases,
     float[:, ::1] vectors, float[::1] biases, float[::1] objectives, *, int reading, float center,
-    float gain, const float[::1] diagonal, const float[::1] moments, const float[::1] coupling,
-    const float[::1] row_weights, const float[::1] neighbor_weights,
+    float gain, float cutoff, const float[::1] diagonal, const float[::1] moments,
+    const float[::1] coupling, const float[::1] row_weights, const float[::1] neighbor_weights,
     extra_diagonal, pull, int method, int steps, float tolerance, float overshoot,
     float[:, ::1] scratch, int n_threads,
 ):
@@ -256,8 +256,9 @@ def solve_rows(
         &offsets[0], &indices[0], &values[0], first_of(weights), first_of(row_weights),
         first_of(neighbor_weights), offsets[n_rows], &fixed[0, 0],
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), ahead, reading, method,
-        steps, center, gain, tolerance, overshoot, &diagonal[0], first_of(moments), first_of(coupling),
-        as_table(extra_diagonal), as_table(pull), &vectors[0, 0], <float*>first_of(biases), &objectives[0],
+        steps, center, gain, cutoff, tolerance, overshoot, &diagonal[0], first_of(moments),
+        first_of(coupling), as_table(extra_diagonal), as_table(pull), &vectors[0, 0],
+        <float*>first_of(biases), &objectives[0],
     )
     # Rows that a thread takes at once: about 2048 entries, counting 16 for each row's overhead.
     cdef Py_ssize_t run = 1 + 2048 * n_rows // (offsets[n_rows] - offsets[0] + 16 * n_rows + 1)
