@@ -1,7 +1,7 @@
 """Putting ids in order, and finding one among ordered ones. Text i is data[offsets[i]:offsets[i + 1]]."""
 
 from cython cimport final
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int64_t, uint8_t, uint64_t
 from libc.string cimport memcmp
 
 
@@ -79,12 +79,3 @@ cdef class Search:
                 return at
             low, high = (at + 1, high) if order < 0 else (low, at)
         return -1
-
-
-def find_in_table(const int64_t[::1] ids, int64_t first, const int32_t[::1] table, int32_t[::1] codes):
-    """codes = table[ids - first], with the table's last element for any id outside it."""
-    cdef int64_t i
-    cdef uint64_t last = table.shape[0] - 1
-    with nogil:
-        for i in range(ids.shape[0]):
-            codes[i] = table[min(<uint64_t>ids[i] - <uint64_t>first, last)]

@@ -1,5 +1,3 @@
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,7 +7,4 @@ def draw(
     left: NDArray[np.int64],
     wanted: NDArray[np.int64],
     held: NDArray[np.uint8],
-) -> None: ...
-def separate(
-    source: NDArray[Any], held: NDArray[np.uint8], rest: NDArray[Any], chosen: NDArray[Any]
 ) -> None: ...

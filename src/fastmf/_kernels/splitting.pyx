@@ -1,10 +1,6 @@
-"""Choosing entries to hold out, and parting them from the rest."""
+"""Choosing entries to hold out."""
 
 from libc.stdint cimport int32_t, int64_t, uint8_t
-
-ctypedef fused Element:
-    int32_t
-    int64_t
 
 
 def draw(
@@ -24,14 +20,3 @@ def draw(
             held[at] = taken
             wanted[user] -= taken
             left[user] -= 1
-
-
-def separate(const Element[::1] source, const uint8_t[::1] held, Element[::1] rest, Element[::1] chosen):
-    """Each target needs one element to spare, since writing to both saves a branch."""
-    cdef int64_t at, n_chosen = 0
-    cdef Element element
-    with nogil:
-        for at in range(source.shape[0]):
-            element = source[at]
-            rest[at - n_chosen] = chosen[n_chosen] = element
-            n_chosen += held[at]

@@ -1,24 +1,20 @@
 """Ratings, clicks or plays, with their ids encoded."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import date
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmf._system.checks import check_choice, check_integer, check_number
 from fastmf._system.limits import require_memory
-from fastmf._system.threads import ENTRY_WORK, useful_threads
-from fastmf.data.arrays import Arrays, Numbers, to_arrow
+from fastmf.data.arrays import Numbers, to_arrow
 from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
 from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix
-from fastmf.data.parallel import in_parallel
 from fastmf.data.read.columns import allows_returns
-from fastmf.data.splits import Pairs, last_events, latest_rows, rows_from, separated
+from fastmf.data.splits import Pairs, last_events, latest_rows, rows_from
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -125,15 +121,16 @@ class Interactions(Described):
         if entries.ndim != 1 or (entries.dtype == bool and len(entries) != len(self)):
             raise ValueError(f"expected positions or a mask of shape ({len(self)},), not {entries.shape}")
         positions = np.flatnonzero(entries) if entries.dtype == bool or len(entries) == 0 else entries
-        return self._with(array.take(positions) for array in self._arrays.values())
-
-    @property
-    def _arrays(self) -> Arrays:
-        names = ("user_codes", "item_codes", "values", "weights", "times")
-        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
-
-    def _with(self, arrays: Iterable[Any]) -> "Interactions":
-        return replace(self, **dict(zip(self._arrays, arrays, strict=True)), skipped=0, notes=())
+        return replace(
+            self,
+            user_codes=self.user_codes.take(positions),
+            item_codes=self.item_codes.take(positions),
+            values=self.values.take(positions),
+            weights=None if self.weights is None else self.weights.take(positions),
+            times=None if self.times is None else self.times.take(positions),
+            skipped=0,
+            notes=(),
+        )
 
     def to_arrow(self) -> "pa.Table":
         """A table of user, item, value and, where there are any, weight and time."""
@@ -174,9 +171,7 @@ class Interactions(Described):
             held = latest_rows(self._all_times(by), fraction)
         else:
             held = rows_from(self._all_times(by), at)
-        jobs = (partial(separated, array, held) for array in self._arrays.values())
-        train, test = zip(*in_parallel(jobs, useful_threads(ENTRY_WORK * len(self))), strict=True)
-        return self._with(train), self._with(test)
+        return self.take(~held), self.take(held)
 
     def _all_times(self, by: str) -> Numbers:
         if self.times is None:

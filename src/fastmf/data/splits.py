@@ -16,14 +16,6 @@ if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
 
 
-def separated(array: Numbers, held: NDArray[np.bool_]) -> tuple[Numbers, Numbers]:
-    """array[~held] and array[held], in one pass."""
-    n_held, bits = np.count_nonzero(held), f"i{array.itemsize}"
-    rest, chosen = np.empty(len(held) - n_held + 1, array.dtype), np.empty(n_held + 1, array.dtype)
-    splitting.separate(array.view(bits), held.view(np.uint8), rest.view(bits), chosen.view(bits))
-    return rest[:-1], chosen[:-1]
-
-
 def latest_rows(times: Numbers, fraction: float) -> NDArray[np.bool_]:
     """Among equal times, the later rows are held."""
     if len(times) == 0:
@@ -96,8 +88,7 @@ class Pairs:
             self._of_entry[grouped.positions] = (np.cumsum(is_first) - 1)[firsts][np.cumsum(starts) - 1]
 
     def at_random(self, fraction: float, rng: np.random.Generator) -> NDArray[np.bool_]:
-        sizes = np.diff(np.r_[: self._size : 1 << 16, self._size])  # In pieces, the draws stay in cache.
-        return np.concatenate([rng.random(size) < fraction for size in (0, *sizes)])[self._of_entry]
+        return (rng.random(self._size) < fraction)[self._of_entry]
 
     def of_each_user(self, fraction: float, rng: np.random.Generator) -> NDArray[np.bool_]:
         """Shares are rounded up or down at random, and every user keeps at least one pair."""

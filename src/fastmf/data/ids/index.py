@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels.ids import Numbering
-from fastmf._kernels.sorted_ids import Search, find_in_table, text_ascends
+from fastmf._kernels.sorted_ids import Search, text_ascends
 from fastmf._system.threads import ENTRY_WORK, useful_threads
 from fastmf.data.arrays import Text, to_arrow
 from fastmf.data.ids.arrays import IdArray, ascending_order, joined, kernel_form, kind_of, normalized, taken
@@ -108,11 +108,9 @@ class Ids:
         if 50 * len(asked) < len(self) and "_table" not in vars(self):
             few = to_arrow(asked).to_pylist() if isinstance(asked, Text) else asked.tolist()
             return np.array(list(map(self._search, few)), np.int32)
-        codes, (keys, data) = np.empty(len(asked), np.int32), kernel_form(asked)
-        if isinstance(self._table, Numbering):
-            self._table.find(keys, data, codes, useful_threads(ENTRY_WORK * len(asked)))
-        else:
-            find_in_table(keys, kernel_form(self.sorted)[0][0], self._table, codes)
+        codes = np.empty(len(asked), np.int32)
+        keys, data = kernel_form(asked)
+        self._table.find(keys, data, codes, useful_threads(ENTRY_WORK * len(asked)))
         if not isinstance(asked, Text) and asked.dtype != self.to_numpy().dtype:
             codes[keys < 0] = -1  # -1 and 2⁶⁴ - 1 have the same bits.
         return codes
@@ -122,16 +120,9 @@ class Ids:
         return Search(*kernel_form(self.sorted), self.kind != "text" and self.to_numpy().dtype == np.uint64)
 
     @cached_property
-    def _table(self) -> Numbering | NDArray[np.int32]:
-        """A hash table or, for integers that lie close together, the code at each distance from the first."""
-        (keys, data), codes = kernel_form(self.sorted), np.arange(len(self), dtype=np.int32)
-        ids = self.sorted
-        if isinstance(ids, Text) or int(ids[-1]) - int(ids[0]) > 8 * len(ids):
-            numbering = Numbering()
-            numbering.add(keys, data, codes)
-            return numbering
-        table = np.full(int(ids[-1]) - int(ids[0]) + 2, -1, np.int32)
-        table[keys - keys[0]] = codes
+    def _table(self) -> Numbering:
+        table = Numbering()
+        table.add(*kernel_form(self.sorted), np.empty(len(self), np.int32))
         return table
 
     def to_tensors(self) -> dict[str, NDArray[np.integer]]:

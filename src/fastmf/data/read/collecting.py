@@ -69,8 +69,7 @@ class Collector:
             is_typed, kind = len(ids) and not part.source.delimiter, kind_of(ids)
             if is_typed and self._kinds.setdefault(role, kind) != kind:
                 raise TypeError(f"{role} ids must be all integers or all text, not some of each")
-            codes = self.encoders[role].add(ids)
-            arrays[role] = codes.take(batch.places[role]) if role in batch.places else codes
+            arrays[role] = self.encoders[role].add(ids)
         if isinstance(part.source, WideTable):
             del batch.skipped["value"]  # Its gaps are no rows.
         return arrays, batch.skipped

@@ -20,7 +20,6 @@ from fastmf.data.read.sources import Chunk, Loaders, Source, chunk_rows
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    import pyarrow.parquet as pq
 
 NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
@@ -120,8 +119,7 @@ def open_parquet(label: str, parts: list[ParquetPart]) -> Source:
         stored = [name for name in names if name not in keys]
         for at, part in enumerate(parts):
             with part.opener() as raw:
-                repetitive = _repetitive_text(pq.read_metadata(raw))
-                file = pq.ParquetFile(raw, read_dictionary=repetitive, pre_buffer=False, buffer_size=1 << 20)
+                file = pq.ParquetFile(raw, pre_buffer=False, buffer_size=1 << 20)
                 pieces = file.iter_batches(
                     chunk_rows(len(names)), columns=stored, use_threads=thread_count(None) > 1
                 )
@@ -141,20 +139,6 @@ def _key_column(key: str, parts: list[ParquetPart]) -> "pa.Array":
     cells = to_arrow(integers_if_plain(Text.from_strings(distinct)))
     places = {text: at for at, text in enumerate(distinct)}
     return cells.take([places.get(text) for text in texts])
-
-
-def _repetitive_text(metadata: "pq.FileMetaData") -> list[str]:
-    """The columns that are quicker read as categories: a small dictionary, and little but its codes."""
-    if metadata.num_rows <= chunk_rows(0):
-        return []
-    return [
-        column.path_in_schema
-        for column in map(metadata.row_group(0).column, range(metadata.num_columns))
-        if column.physical_type == "BYTE_ARRAY"
-        and column.has_dictionary_page
-        and column.data_page_offset - column.dictionary_page_offset < 1 << 21
-        and column.total_uncompressed_size < 4 * column.num_values
-    ]
 
 
 def open_delta(folder: Path) -> Source:

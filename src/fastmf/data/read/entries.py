@@ -23,7 +23,7 @@ from fastmf.data.arrays import (
     to_arrow,
     to_numpy,
 )
-from fastmf.data.ids.arrays import IdArray, as_integers, as_text, integers_if_plain, is_gap, normalized, taken
+from fastmf.data.ids.arrays import IdArray, as_integers, as_text, integers_if_plain, is_gap, normalized
 from fastmf.data.read.cells import Spelling, is_missing, numbers_of
 from fastmf.data.read.columns import listed
 from fastmf.data.read.layout import ColumnLayout, ReadOptions
@@ -41,13 +41,8 @@ ID_ROLES = ("user", "item")
 @dataclass(frozen=True)
 class Batch:
     ids: dict[str, IdArray]  # "user" and "item".
-    places: dict[str, NDArray[np.intp]]  # If `ids` has each category once, this says which each row has.
     numbers: Arrays  # "value" and, if there are such columns, "weight" and "time".
     skipped: Counter[str]  # The rows that were left out, by the role whose cell was empty.
-
-    def each(self, role: str) -> IdArray:
-        """The id of every row."""
-        return taken(self.ids[role], self.places[role]) if role in self.places else self.ids[role]
 
 
 def checked(numbers: Numbers, role: str) -> Numbers:
@@ -158,11 +153,11 @@ class Entries:
             if gaps.any():
                 skipped[role] = int(gaps.sum())
                 chunk = chunk.take(np.flatnonzero(~gaps))
-        batch = Batch({}, {}, {"value": np.ones(len(chunk.columns[0]), np.float32)}, skipped)
+        batch = Batch({}, {"value": np.ones(len(chunk.columns[0]), np.float32)}, skipped)
         with chunk.locating_errors():
             for role, cells in zip(roles, chunk.columns, strict=True):
                 if role in ID_ROLES:
-                    self._add_ids(batch, cells, role)
+                    batch.ids[role] = ids_of(cells, role, self.kinds.get(role), bool(self.source.delimiter))
                     continue
                 numbers = self._numbers(cells, role)
                 if role == "time" and self._has_serial_dates:
@@ -170,7 +165,7 @@ class Entries:
                 with self._naming(role):
                     batch.numbers[role] = numbers if role == "time" else checked(numbers, role)
             if self.source.delimiter and self.source.has_header and len(roles) == 2:
-                self._refuse_second_header(batch.each("user"), batch.each("item"))
+                self._refuse_second_header(batch.ids["user"], batch.ids["item"])
         return batch
 
     def _gaps(self, cells: Cells, role: str) -> NDArray[np.bool_]:
@@ -182,9 +177,7 @@ class Entries:
                 if cells.dtype.kind in "OU"
                 else cells != cells
             )
-        if hasattr(cells, "dictionary"):
-            gaps = self._gaps(plain(cells.dictionary), role)
-            return self._gaps(plain(cells), role) if gaps.any() else nulls(cells)
+        cells = plain(cells)
         if is_text(cells):
             text = Text.from_arrow(cells)
             has_marks = self._marks_gaps[role] and text.data.max(initial=0) > ord("9")
@@ -194,19 +187,6 @@ class Entries:
             if str(cells.type) in ("float", "double")
             else nulls(cells)
         )
-
-    def _add_ids(self, batch: Batch, cells: Cells, role: str) -> None:
-        convert = partial(ids_of, role=role, kind=self.kinds.get(role), from_text=bool(self.source.delimiter))
-        is_coded = hasattr(cells, "dictionary")
-        if not isinstance(cells, np.ndarray) and is_coded and not cells.null_count:
-            places = to_numpy(cells.indices).astype(np.intp)
-            used = np.zeros(len(cells.dictionary), bool)
-            used[places] = True
-            with suppress(RowError):  # Its row is found below.
-                batch.ids[role] = convert(plain(cells.dictionary).filter(to_arrow(used)))
-                batch.places[role] = places if used.all() else (np.cumsum(used) - 1).take(places)
-                return
-        batch.ids[role] = convert(cells)
 
     def _refuse_second_header(self, users: IdArray, items: IdArray) -> None:
         """As in files joined end to end. With no column of numbers to object, it would pass for an entry."""

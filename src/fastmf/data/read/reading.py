@@ -135,8 +135,8 @@ def _has_own_columns(source: object) -> bool:
 
 def _pairs_of(parts: list[Entries]) -> tuple["pa.Array", "pa.Array", Numbers | None]:
     batches = list(in_parallel(load for part in parts for load in part.loaders(skipping=False)))
-    users = joined([batch.each("user") for batch in batches])
-    items = joined([batch.each("item") for batch in batches])
+    users = joined([batch.ids["user"] for batch in batches])
+    items = joined([batch.ids["item"] for batch in batches])
     if not all("time" in part.columns for part in parts):
         return users, items, None
     return users, items, np.concatenate([batch.numbers["time"] for batch in batches])

@@ -70,8 +70,8 @@ class WideTable(Source):
         values = pa.concat_arrays([cells.cast(kind) for cells in columns])
         rows, items = np.divmod(np.arange(len(values)), len(columns))
         melted = [
-            pa.DictionaryArray.from_arrays(to_arrow(rows), users),
-            pa.DictionaryArray.from_arrays(to_arrow(items), to_arrow(self._items)),
+            users.take(to_arrow(rows)),
+            to_arrow(self._items).take(to_arrow(items)),
             values.take(to_arrow(items * len(users) + rows)),
         ]
         return Chunk([melted[at] for at in positions], lambda cell: chunk.where(cell // len(columns)))
