@@ -38,11 +38,22 @@ class Hits(NamedTuple):
     @classmethod
     def best(cls, queries: Codes, labels: Codes, scores: Doubles, n: int) -> "Hits":
         """Each query's best `n` among these scored pairs."""
-        order = np.lexsort((labels, -scores, queries))
+        near = _near_the_top(queries, scores, n)
+        order = near[np.lexsort((labels[near], -scores[near], queries[near]))]
         queries = queries[order]
         ranks = np.arange(1, len(order) + 1) - np.searchsorted(queries, queries)
         kept = ranks <= n
         return cls(queries[kept], labels[order[kept]], scores[order[kept]], ranks[kept].astype(np.int32))
+
+
+def _near_the_top(queries: Codes, scores: Doubles, n: int) -> Indices:
+    """The pairs that reach their query's n-th score as float32. Sorting integers finds them far sooner."""
+    bits = (0 - scores).astype(np.float32).view(np.int32)
+    ascending = bits ^ (bits >> 31 & 0x7FFFFFFF)  # in the order of the floats
+    keys = (queries.astype(np.int64) << 32) + ascending
+    counts = np.bincount(queries)
+    last_kept = counts.cumsum() - (counts - min(n, len(keys))).clip(0) - 1
+    return np.flatnonzero(keys <= np.sort(keys)[last_kept][queries])
 
 
 class Candidates:

@@ -10,6 +10,7 @@ import click
 
 from fastmf import __version__
 from fastmf.cli.evaluate import evaluate
+from fastmf.cli.explain import explain
 from fastmf.cli.fold_in import fold_in
 from fastmf.cli.impute import impute
 from fastmf.cli.info import info
@@ -54,6 +55,7 @@ class _Commands(click.Group):
         predict,
         recommend,
         similar,
+        explain,
         fold_in,
         tune,
         export,

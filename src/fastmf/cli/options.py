@@ -69,6 +69,21 @@ unknown = click.option(
 seen = click.option(
     "--seen", type=INPUT, metavar="FILE", help="More interactions whose items are left out of the rankings."
 )
+rules = together(
+    click.option(
+        "--allow",
+        type=INPUT,
+        metavar="FILE",
+        help="Only these: ids, one per line, or pairs of user and item.",
+    ),
+    click.option("--deny", type=INPUT, metavar="FILE", help="Never these, in the same forms."),
+)
+groups = together(
+    click.option("--groups", type=INPUT, metavar="FILE", help="A table of item and group."),
+    click.option(
+        "--per-group", type=click.IntRange(1), metavar="N", help="The most items of one group in a list."
+    ),
+)
 features = together(
     click.option("--user-features", type=INPUT, metavar="FILE", help="A table of user ids and attributes."),
     click.option("--item-features", type=INPUT, metavar="FILE", help="A table of item ids and attributes."),

@@ -1,15 +1,18 @@
 """`fastmf predict`, `recommend`, `similar` and `export`: the commands that ask a model."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import fastmf
-from fastmf.cli import options
+from fastmf.cli import names, options
 from fastmf.cli.command import FOLDER, INPUT, Command, remark, say
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from fastmf.data.ids.index import Ids
+    from fastmf.fitted.arguments import Unknown
 
 asked_ids = options.together(
     click.argument("ids", nargs=-1),
@@ -20,7 +23,7 @@ asked_ids = options.together(
 )
 
 
-def _typed_ids(words: tuple[str, ...], path: str | None, known: "Ids", role: str) -> Any:
+def typed_ids(words: tuple[str, ...], path: str | None, known: "Ids", role: str) -> "pa.Array":
     """Ids from the command line or a file, of the type of the `known` ones. None if there are neither."""
     from fastmf.data.arrays import RowError, to_arrow
     from fastmf.data.read.entries import ids_of
@@ -36,7 +39,7 @@ def _typed_ids(words: tuple[str, ...], path: str | None, known: "Ids", role: str
         raise ValueError(error.cause) from None
 
 
-def _remark_unknown(ids: Any, known: "Ids", role: str, consequence: str) -> None:
+def _remark_unknown(ids: "pa.Array", known: "Ids", role: str, consequence: str) -> None:
     unknown = known.locate(ids, role) < 0
     if unknown.any():
         example = ids[int(unknown.argmax())].as_py()
@@ -49,6 +52,7 @@ def _remark_unknown(ids: Any, known: "Ids", role: str, consequence: str) -> None
 @options.model
 @options.files
 @options.table_output
+@names.option
 @click.option("--std", is_flag=True, help="bayesian: add each prediction's standard deviation.")
 @options.unknown
 @options.threads
@@ -57,8 +61,9 @@ def predict(
     model_file: str,
     files: tuple[str, ...],
     output: str | None,
+    name_files: tuple[str, ...],
     std: bool,
-    unknown: Literal["fallback", "error"],
+    unknown: "Unknown",
     n_threads: int | None,
     **columns: Any,
 ) -> None:
@@ -76,7 +81,7 @@ def predict(
         results = {"prediction": mean, "std": spread}
     else:
         results = {"prediction": model.predict(users, items, unknown=unknown)}
-    write_table(as_batch(user=users, item=items, **results), output)
+    write_table(names.named([as_batch(user=users, item=items, **results)], model, name_files), output)
     for ids, known, role in ((users, model.user_index, "user"), (items, model.item_index, "item")):
         _remark_unknown(ids, known, role, "those pairs are predicted without them")
 
@@ -85,11 +90,13 @@ def predict(
 @options.model
 @asked_ids
 @options.table_output
-@click.option("--allow", type=INPUT, metavar="FILE", help="Only these items, one per line.")
-@click.option("--deny", type=INPUT, metavar="FILE", help="Never these items, one per line.")
+@names.option
+@options.rules
+@options.groups
 @options.seen
 @options.switch("--keep-seen", "exclude_seen", False, "Do not leave out seen items.")
 @click.option("--basket", is_flag=True, help="The IDS are items: recommend for someone who has just those.")
+@click.option("--audience", is_flag=True, help="The IDS are items: list the best users for each.")
 @options.unknown
 @options.threads
 def recommend(
@@ -98,28 +105,44 @@ def recommend(
     ids_file: str | None,
     n: int,
     output: str | None,
+    name_files: tuple[str, ...],
+    allow: str | None,
+    deny: str | None,
+    groups: str | None,
+    per_group: int | None,
+    seen: str | None,
+    exclude_seen: bool | None,
     basket: bool,
+    audience: bool,
+    unknown: "Unknown",
     n_threads: int | None,
-    **choices: Any,
 ) -> None:
     """List the best unseen items for the users IDS, or for everyone."""
     from fastmf.backends.base import ITEMS
     from fastmf.data.read.tables import write_table
+    from fastmf.fitted.histories import basket_of
+    from fastmf.fitted.rules import Rules
 
-    model = options.load_model(model_file, n_threads)
-    known, role = (model.item_index, "item") if basket else (model.user_index, "user")
-    asked = _typed_ids(ids, ids_file, known, role)
-    if choices["seen"] and choices["exclude_seen"] is False:
+    keeps_seen = exclude_seen is False
+    if seen and keeps_seen:
         raise click.UsageError("--seen and --keep-seen contradict each other")
-    for name in ("allow", "deny"):
-        choices[name] = _typed_ids((), choices[name], model.item_index, "item")
+    if basket and (not (ids or ids_file) or seen or keeps_seen):
+        raise click.UsageError("--basket needs item ids, and goes with neither --seen nor --keep-seen")
+    if audience and (basket or groups or per_group):
+        raise click.UsageError("--audience lists users, and goes with neither --basket nor --groups")
+    model = options.load_model(model_file, n_threads)
+    catalog = model._fitted.catalog
+    known, role = (model.item_index, "item") if basket or audience else (model.user_index, "user")
+    asked = typed_ids(ids, ids_file, known, role)
+    rules = Rules(allow, deny, not keeps_seen, seen, groups, per_group)
     if basket:
-        if asked is None or choices["seen"] or choices["exclude_seen"] is False:
-            raise click.UsageError("--basket needs item ids, and goes with neither --seen nor --keep-seen")
-        model._fitted.catalog.locate(ITEMS, asked, choices["unknown"])  # Raises if so asked.
-        write_table(model.recommend_for(asked, n=n, allow=choices["allow"], deny=choices["deny"]), output)
+        catalog.locate(ITEMS, asked, unknown)  # Raises if so asked.
+        lists = model._lists.for_basket(basket_of(catalog, asked, None), n, rules)
+    elif audience:
+        lists = model._lists.audiences(asked, n, rules)
     else:
-        write_table(model.iter_recommend(asked, n, **options.given(choices)), output)
+        lists = model._lists.for_users(asked, n, rules, unknown)
+    write_table(names.named(lists, model, name_files), output)
     if asked is not None:
         _remark_unknown(
             asked, known, role, "they are ignored" if basket else "they get the overall best items"
@@ -130,6 +153,14 @@ def recommend(
 @options.model
 @asked_ids
 @options.table_output
+@names.option
+@options.rules
+@click.option(
+    "--min-users",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Only items with so many users. [default: those with fewer than 5 come last]",
+)
 @click.option("--users", is_flag=True, help="Compare users, not items.")
 @options.threads
 def similar(
@@ -138,16 +169,25 @@ def similar(
     ids_file: str | None,
     n: int,
     output: str | None,
+    name_files: tuple[str, ...],
+    allow: str | None,
+    deny: str | None,
+    min_users: int | None,
     users: bool,
     n_threads: int | None,
 ) -> None:
     """List the items nearest to the items IDS, or to each item."""
     from fastmf.backends.base import ITEMS, USERS
     from fastmf.data.read.tables import write_table
+    from fastmf.fitted.rules import Rules
 
+    if users and min_users is not None:
+        raise click.UsageError("--min-users is about items, and does not go with --users")
     model = options.load_model(model_file, n_threads)
     side, known, role = (USERS, model.user_index, "user") if users else (ITEMS, model.item_index, "item")
-    write_table(model._lists.neighbors(side, _typed_ids(ids, ids_file, known, role), n), output)
+    asked = typed_ids(ids, ids_file, known, role)
+    lists = model._lists.neighbors(side, asked, n, Rules(allow, deny), min_users)
+    write_table(names.named(lists, model, name_files, neighbors=role), output)
 
 
 @click.command(cls=Command)

@@ -6,6 +6,7 @@ from typing import Literal, Protocol, TypeAlias
 
 from numpy.typing import ArrayLike
 
+from fastmf.data.arrays import Text
 from fastmf.data.interactions import Described
 from fastmf.data.read.spark_frames import SparkEntries
 
@@ -25,6 +26,7 @@ FilePath: TypeAlias = str | os.PathLike[str]
 Table: TypeAlias = FilePath | Sequence[FilePath] | Frame | Mapping[str, ArrayLike]
 Data: TypeAlias = Table | Described | SparkEntries | SparseMatrix | ArrayLike  # whatever `read` takes
 Features: TypeAlias = Table | tuple[ArrayLike, ArrayLike | SparseMatrix]
-IdList: TypeAlias = ArrayLike | Iterable[int] | Iterable[str]  # One id is a list of one.
+IdList: TypeAlias = ArrayLike | Text | Iterable[int] | Iterable[str]  # One id is a list of one.
 ItemRule: TypeAlias = IdList | Data | Mapping[int, IdList] | Mapping[str, IdList]
+ItemGroups: TypeAlias = Table | Mapping[int, int | str] | Mapping[str, int | str]
 Unknown: TypeAlias = Literal["fallback", "error"]

@@ -93,6 +93,14 @@ class Catalog:
             )
         return self.timeline.take(users)
 
+    def events_of(self, users: Codes) -> Timeline:
+        """What the model holds of these users: their events or, without those, their items."""
+        if self.timeline is not None:
+            return self.timeline.take(users)
+        if self.seen is None:
+            raise ValueError("this model was saved without who saw what")
+        return Timeline(self.seen.offsets, self.seen.items).take(users)
+
     def warn_if_left_out_of(self, later: "Catalog") -> None:
         """A refit knows only its own data, which is easily taken for an update."""
         lost = np.count_nonzero(self.users.known & (later.locate(USERS, self.user_index) < 0))

@@ -143,6 +143,15 @@ class Factors(Scorer):
         )
         return hits._replace(scores=hits.scores + offsets[hits.queries])
 
+    def audience(self, items: Codes, request: Request, context: Context) -> Hits:
+        users, typical = self.users, some_rows(self.items.vectors)
+        candidates = Candidates(
+            users.vectors, users.biases, request.eligible.mask, typical, context.n_threads
+        )
+        hits = candidates.top(self.items.vectors[items], request.n, request.excluded, context.n_threads)
+        offsets = np.add(self.items.biases[items], self.mean, dtype=np.float64)
+        return hits._replace(scores=hits.scores + offsets[hits.queries])
+
     def batch_size(self, side: int, n: int, n_threads: int) -> int:
         return Candidates.batch_size(len(self.sides[side]), self.rank, n, n_threads)
 

@@ -12,6 +12,7 @@ from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.arguments import IdList
 from fastmf.fitted.catalog import Catalog
+from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.scorer import Histories
 
 
@@ -37,6 +38,21 @@ def history_of_user(catalog: Catalog, data: Interactions, user: int | str) -> Hi
     own = own.take((items >= 0) & catalog.items.known[items])
     own = replace(own, user_index=data.user_index.subset(code), user_codes=np.zeros(len(own), np.int32))
     return histories_of(catalog, own, 1)
+
+
+def remembered_history(model: FittedModel, user: int | str) -> Histories:
+    """Their events as the model holds them. Each counts 1, and a prediction stands for a rating."""
+    catalog = model.catalog
+    code = catalog.locate(USERS, [user], "error")
+    events = catalog.events_of(code)
+    items, counts = np.unique(events.items, return_counts=True)
+    values, origin = counts.astype(np.float64), 0.0
+    if catalog.bounds is not None:
+        origin = catalog.bounds[0]
+        values = model.scorer.predict(np.repeat(code, len(items)), items, model.context(1)) - origin
+    offsets = np.array([0, len(items)], np.int64)
+    rows = Rows(offsets, items, values.astype(np.float32), None, catalog.shape[ITEMS])
+    return Histories(code, rows, origin, events.users, events.items, events.times)
 
 
 def basket_of(catalog: Catalog, items: IdList, values: ArrayLike | None) -> Histories:

@@ -1,72 +1,143 @@
-"""Which items a list may hold: what was seen, allowed and denied, from ids to codes."""
+"""What a list may hold: the rules as a caller gives them, and the same in a model's codes."""
 
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from fastmf.backends.base import ITEMS
-from fastmf.backends.dense import Codes
+from fastmf._system.checks import check_integer
+from fastmf.backends.base import ITEMS, ROLES
+from fastmf.backends.dense import Codes, Mask
 from fastmf.backends.top import Exclusions
-from fastmf.data.arrays import to_arrow
-from fastmf.data.ids.arrays import IdArray, joined, normalized
-from fastmf.data.interactions import Described, Interactions
-from fastmf.data.read.columns import is_usual_name
-from fastmf.data.read.reading import as_interactions, read_pairs
-from fastmf.fitted.arguments import Data, ItemRule
+from fastmf.data.features.labels import read_groups
+from fastmf.data.ids.arrays import IdArray
+from fastmf.data.read.reading import as_interactions
+from fastmf.fitted.arguments import Data, ItemGroups, ItemRule
 from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel
+from fastmf.fitted.groups import Groups
 from fastmf.fitted.histories import timeline_in
-from fastmf.fitted.scorer import Eligible
+from fastmf.fitted.listed import UserItems, listed_in
+from fastmf.fitted.scorer import Eligible, Request
 from fastmf.fitted.seen import Seen
 
 NO_SEEN = (
     "this model does not hold who saw what: give the interactions as seen=, "
     "or keep seen items with exclude_seen=False"
 )
+WELL_KNOWN = 5  # An item needs so many users before its likeness to others says much.
+FEW_LISTS = 4
+
+_tiers: WeakKeyDictionary[Eligible, list[Eligible]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, eq=False)
+class Filter:
+    """`allow`, `deny` and `groups`, in codes. A row may be listed if it is `eligible` and `wanted`."""
+
+    eligible: Eligible  # It outlives a call, and so does what a scorer lays out for it.
+    wanted: Mask | None = None
+    allowed: UserItems | None = None
+    denied: tuple[UserItems, ...] = ()
+    groups: Groups | None = None
+
+    def only(self, wanted: Mask) -> "Filter":
+        return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
+
+    def lasting(self) -> "Filter":
+        """The same, for many calls."""
+        if self.wanted is None:
+            return self
+        return replace(self, eligible=Eligible(self.eligible.mask & self.wanted), wanted=None)
+
+    def request(self, n: int, excluded: Exclusions, repeats: bool = False) -> Request:
+        n_lists = len(excluded.starts)
+        if self.wanted is None or n_lists > FEW_LISTS:
+            return Request(n, self.lasting().eligible, excluded, repeats)
+        # For a live request, passing over rows is far quicker than laying the others out anew.
+        unwanted = np.flatnonzero(self.eligible.mask & ~self.wanted).astype(np.int32)
+        for_each = Seen(np.arange(n_lists + 1) * len(unwanted), np.tile(unwanted, n_lists))
+        return Request(n, self.eligible, Seen.excluded_by(excluded).union(for_each).exclusions(), repeats)
+
+    def by_evidence(self, counts: Codes) -> list["Filter"]:
+        """The well-known items, then those that a few users have, then those of a single user.
+
+        An item that nobody has is placed by its features, and counts as well known.
+        """
+        if self.eligible not in _tiers:
+            few = (counts > 1) & (counts < WELL_KNOWN)
+            masks = [(counts == 0) | (counts >= WELL_KNOWN), few, counts == 1]
+            _tiers[self.eligible] = [Eligible(self.eligible.mask & mask) for mask in masks]
+        return [replace(self, eligible=tier) for tier in _tiers[self.eligible]]
 
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """As the caller gave them. `allow` and `deny` are items, or pairs of user and item."""
+    """As the caller gave them. They narrow the `standing` ones, which were read before."""
 
     allow: ItemRule | None = None
     deny: ItemRule | None = None
     exclude_seen: bool = True
     seen: Data | None = None
+    groups: ItemGroups | None = None
+    per_group: int | None = None
+    standing: Filter | None = None
 
-    def eligible(self, catalog: Catalog) -> Eligible:
-        """The items that the rules for everyone leave."""
-        eligible = catalog.items.eligible
-        for rule, wanted in ((self.allow, True), (self.deny, False)):
-            if rule is not None and not is_per_user(rule):
-                listed = np.zeros(len(eligible.mask) + 1, bool)  # The extra place takes the unknown ids.
-                listed[catalog.locate(ITEMS, rule)] = True
-                eligible = Eligible(eligible.mask & (listed[:-1] == wanted))
-        return eligible
+    def resolved(self, catalog: Catalog) -> "Rules":
+        """The same for many calls, or for another process: no file or frame is needed again but `seen`."""
+        return Rules(exclude_seen=self.exclude_seen, seen=self.seen, standing=self.filter(catalog).lasting())
 
-    def allowed(self, catalog: Catalog, ids: IdArray) -> Seen | None:
-        """Each of these users' own candidates, if `allow` names any."""
-        if self.allow is None or not is_per_user(self.allow):
-            return None
-        return items_of_each(_pairs(self.allow, catalog), catalog, ids)
+    def filter(self, catalog: Catalog, side: int = ITEMS) -> Filter:
+        """For lists of this side's rows."""
+        found = self.standing or Filter(catalog.sides[side].eligible)
+        for rule, is_allowing in ((self.allow, True), (self.deny, False)):
+            if rule is None:
+                continue
+            listed = listed_in(rule, side, catalog)
+            if not isinstance(listed, UserItems):
+                wanted = np.full(catalog.shape[side], not is_allowing)
+                wanted[listed] = is_allowing
+                found = found.only(wanted)
+            elif is_allowing:
+                found = replace(found, allowed=listed)
+            else:
+                found = replace(found, denied=(*found.denied, listed))
+        if self.groups is None and self.per_group is None:
+            return found
+        return replace(found, groups=self._groups(catalog, found.groups))
 
-    def excluded(self, catalog: Catalog, users: Codes, ids: IdArray) -> Exclusions:
-        """What each of these users must not be given, whether or not the model knows them."""
-        if self.exclude_seen and catalog.seen is None and self.seen is None:
+    def _groups(self, catalog: Catalog, standing: Groups | None) -> Groups:
+        if self.per_group is None:
+            raise ValueError("per_group must be given with groups=: the most of one group in a list")
+        per_group = check_integer("per_group", self.per_group, 1)
+        if self.groups is not None:
+            return Groups(read_groups(self.groups, catalog.item_index), per_group)
+        if standing is None:
+            raise ValueError("per_group must go with groups=, a table of item and group")
+        return Groups(standing.numbers, min(per_group, standing.per_group))
+
+    def filter_without_user(self, catalog: Catalog, side: int = ITEMS) -> Filter:
+        """For a basket or for neighbours, which standing rules about single users do not concern."""
+        standing = self.standing and replace(self.standing, allowed=None, denied=())
+        found = replace(self, standing=standing).filter(catalog, side)
+        for name, per_user in (("allow", found.allowed), ("deny", found.denied)):
+            if per_user:
+                raise TypeError(
+                    f"{name} must be a list of {ROLES[side]}s here, since there is no user to go by"
+                )
+        return found
+
+    def seen_pairs(self, catalog: Catalog) -> list[UserItems]:
+        """What is left out for having been seen."""
+        if not self.exclude_seen:
+            return []
+        if catalog.seen is None and self.seen is None:
             raise ValueError(NO_SEEN)
-        excluded = Exclusions.none(len(users))
-        if self.exclude_seen and catalog.seen is not None:
-            excluded = catalog.seen.exclusions(users)
-        tables: list[Interactions | None] = []
-        if self.exclude_seen and self.seen is not None:
-            tables.append(as_interactions(self.seen, like=catalog))
-        if self.deny is not None and is_per_user(self.deny):
-            tables.append(_pairs(self.deny, catalog))
-        for pairs in tables:
-            excluded = Seen.excluded_by(excluded).union(items_of_each(pairs, catalog, ids)).exclusions()
-        return excluded
+        pairs = [] if catalog.seen is None else [UserItems(catalog.user_index, catalog.seen)]
+        if self.seen is not None:
+            pairs.append(UserItems.of(as_interactions(self.seen, like=catalog), catalog))
+        return pairs
 
     def with_histories(self, model: FittedModel) -> Catalog:
         """The model's catalog. If it was saved without the histories that it needs, `seen` supplies them."""
@@ -77,51 +148,11 @@ class Rules:
             raise ValueError("seen= names items to leave out, so it cannot go with exclude_seen=False")
         return catalog
 
-    def require_same_for_all(self) -> None:
-        for name, rule in (("allow", self.allow), ("deny", self.deny)):
-            if rule is not None and is_per_user(rule):
-                raise TypeError(f"{name} must be a list of items here, since there is no user to go by")
 
-
-def is_per_user(rule: ItemRule) -> bool:
-    if isinstance(rule, Mapping | Described | os.PathLike):
-        return True
-    if isinstance(rule, list | tuple):
-        return len(rule) > 0 and isinstance(rule[0], list | tuple)
-    shape: tuple[int, ...] = getattr(rule, "shape", ())
-    return len(shape) == 2 and shape[1] > 1
-
-
-def items_of_each(pairs: Interactions | None, catalog: Catalog, ids: IdArray) -> Seen:
-    """A row for each of the users `ids`, with their items among `pairs` in the model's codes."""
-    if pairs is None:
-        return Seen(np.zeros(len(ids) + 1, np.int64), np.empty(0, np.int32))
-    items = catalog.locate(ITEMS, pairs.item_index)[pairs.item_codes]
-    by_user = Seen.of_pairs(pairs.user_codes, items, len(pairs.user_index))
-    return by_user.of(pairs.user_index.locate(ids, "user"))
-
-
-def _pairs(rule: ItemRule, catalog: Catalog) -> Interactions | None:
-    """None if there are none. Every row of a table counts, whatever its other columns hold."""
-    if isinstance(rule, Described):
-        return as_interactions(rule)
-    if isinstance(rule, Mapping) and not _is_table(rule, catalog):
-        lists = {user: normalized(items, "item") for user, items in rule.items()}
-        lists = {user: items for user, items in lists.items() if len(items)}
-        if not lists:
-            return None
-        owners = np.repeat(np.arange(len(lists)), [len(items) for items in lists.values()])
-        users, items = to_arrow(normalized(list(lists), "user")).take(owners), joined(list(lists.values()))
-    else:
-        users, items = read_pairs(rule, like=catalog)
-    return as_interactions({"user": users, "item": items}) if len(users) else None
-
-
-def _is_table(rule: Mapping[int, object] | Mapping[str, object], catalog: Catalog) -> bool:
-    """Whether the keys are the names of columns, and not users."""
-    names = [name for name in rule if isinstance(name, str)]
-    remembered = () if catalog.layout is None else catalog.layout.options.given().values()
-    columns = [name for name in names if is_usual_name(name) or name in remembered]
-    if len(columns) < 2:
-        return False
-    return catalog.user_index.kind != "text" or bool((catalog.user_index.locate(columns, "user") < 0).any())
+def exclusions_for(users: IdArray, left_out: list[UserItems]) -> Exclusions:
+    """Each of these users' items in any of `left_out`."""
+    if not left_out:
+        return Exclusions.none(len(users))
+    if len(left_out) == 1:  # Nothing is copied.
+        return left_out[0].rows.exclusions(left_out[0].users.locate(users, "user"))
+    return reduce(Seen.union, (pairs.items_of(users) for pairs in left_out)).exclusions()

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.backends.dense import Codes, Doubles, Floats, Mask
+from fastmf.backends.dense import Codes, Doubles, Floats, Indices, Mask, slices
 from fastmf.backends.top import MAX_HITS, Exclusions, Hits
 from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
@@ -40,8 +40,14 @@ class Request:
     excluded: Exclusions
     repeats: bool = False  # whether what a user has had before may be offered again
 
-    def of(self, queries: slice) -> "Request":
+    def of(self, queries: slice | Indices) -> "Request":
         return replace(self, excluded=self.excluded.of(queries))
+
+    def admitted(self, candidates: Seen) -> tuple[Codes, Codes]:
+        """The query and the label of each of the `candidates` that may be listed."""
+        candidates = candidates.without(Seen.excluded_by(self.excluded))
+        eligible = self.eligible.mask[candidates.items]
+        return candidates.users[eligible], candidates.items[eligible]
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,10 +122,24 @@ class Scorer(Protocol):
 
     def best_among(self, users: Codes, candidates: Seen, request: Request, context: Context) -> Hits:
         """`top`, where each user has their own row of `candidates`."""
-        candidates = candidates.without(Seen.excluded_by(request.excluded))
-        eligible = request.eligible.mask[candidates.items]
-        queries, items = candidates.users[eligible], candidates.items[eligible]
+        queries, items = request.admitted(candidates)
         return Hits.best(queries, items, self.scores(users[queries], items, context), request.n)
+
+    def audience(self, items: Codes, request: Request, context: Context) -> Hits:
+        """The users who score each item highest. The request is about users."""
+        users = np.flatnonzero(request.eligible.mask).astype(np.int32)
+        parts = []
+        for run in slices(max(len(users), 1), max(MAX_HITS // max(len(items), 1), 1)):
+            some = users[run]
+            candidates = Seen(np.arange(len(items) + 1) * len(some), np.tile(some, len(items)))
+            parts.append(self.audience_among(items, candidates, request, context))
+        queries, labels, scores, _ = map(np.concatenate, zip(*parts, strict=True))
+        return Hits.best(queries, labels, scores, request.n)
+
+    def audience_among(self, items: Codes, candidates: Seen, request: Request, context: Context) -> Hits:
+        """`audience`, where each item has its own row of `candidates`."""
+        queries, users = request.admitted(candidates)
+        return Hits.best(queries, users, self.scores(users, items[queries], context), request.n)
 
     def batch_size(self, side: int, n: int, n_threads: int) -> int:
         """How many lists of `n` of this side's rows to ask for at once: Ctrl-C is heard between calls."""

@@ -23,11 +23,11 @@ from fastmf.data.read.layout import ColumnLayout
 from fastmf.data.read.reading import as_interactions, read, read_pairs
 from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.data.store.store import Store, is_store
-from fastmf.fitted.arguments import Data, Features, FilePath, IdList, ItemRule, Unknown
+from fastmf.fitted.arguments import Data, Features, FilePath, IdList, ItemGroups, ItemRule, Unknown
 from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel, Record
 from fastmf.fitted.fold_in import folded_in
-from fastmf.fitted.histories import basket_of, history_of_user
+from fastmf.fitted.histories import basket_of, history_of_user, remembered_history
 from fastmf.fitted.lists import Batches, Lists, as_table
 from fastmf.fitted.rules import Rules
 from fastmf.fitted.scorer import Scorer
@@ -248,16 +248,26 @@ class Model(Estimator):
         return 1 - value**2 / variance if variance else float(value == 0)
 
     @on_models_threads
-    def explain(self, user: int | str, item: int | str, rows: Data, n: int = 10) -> pa.Table:
+    def explain(self, user: int | str, item: int | str, rows: Data | None = None, n: int = 10) -> pa.Table:
         """Which of a user's items add most to their score for `item`: a table of item, value, contribution.
 
-        `rows` are interactions that include the user's. All the contributions add up to the score, less what
-        does not depend on the user's values: the mean, the item's bias and the prior.
+        All the contributions add up to the score, less what does not depend on the user's values: the mean,
+        the item's bias and the prior. `rows` are interactions that include the user's. Without them the model
+        goes by what it holds: the user's items, but not their ratings or counts.
         """
-        catalog = self._fitted.catalog
-        data = as_interactions(rows, like=catalog)
-        self._require_values(data)
-        return as_table(self._lists.reasons(history_of_user(catalog, data, user), item, n))
+        fitted = self._fitted
+        if rows is None:
+            history = remembered_history(fitted, user)
+            if not fitted.scorer.READS_HISTORIES:
+                stand_in = (
+                    "each item counts once" if self.IMPLICIT else "its predictions stand for the ratings"
+                )
+                warn(f"the model holds no values, so {stand_in}: give the user's rows for exact figures")
+        else:
+            data = as_interactions(rows, like=fitted.catalog)
+            self._require_values(data)
+            history = history_of_user(fitted.catalog, data, user)
+        return as_table(self._lists.reasons(history, item, n))
 
     # Lists
 
@@ -274,23 +284,26 @@ class Model(Estimator):
         seen: Data | None = None,
         allow: ItemRule | None = None,
         deny: ItemRule | None = None,
+        groups: ItemGroups | None = None,
+        per_group: int | None = None,
         unknown: Unknown = "fallback",
     ) -> pa.Table:
         """The `n` best items for each of `users`, or for everyone: a table of user, item, score, rank.
 
         Items that a user has seen in the fit, or in the interactions `seen`, are left out. So are those in
         `deny` and, if it is given, those not in `allow`. Each is a list of items for everyone, or says it for
-        each user, as a table of (user, item) or as {user: items}. An unknown user gets the overall best
-        items; with `unknown="error"` it raises.
+        each user, as a table of (user, item) or as {user: items}. With `groups`, a table of (item, group) or
+        {item: group}, a list holds at most `per_group` items of each. Lists stay full under all these rules.
+        An unknown user gets the overall best items; with `unknown="error"` it raises.
 
         Users come in the order asked; equal scores in the order of the item ids. Scores are not clipped.
         If `seen` is a Spark DataFrame, so is the result.
         """
-        rules = Rules(allow, deny, exclude_seen, seen)
+        rules = Rules(allow, deny, exclude_seen, seen, groups, per_group)
         if is_spark(seen):
             from fastmf.fitted.spark_lists import lists_on_spark
 
-            return lists_on_spark(self._fitted, users, n, rules, unknown)
+            return lists_on_spark(self._fitted, users, n, rules.resolved(self._fitted.catalog), unknown)
         return as_table(self._recommendations(users, n, rules, unknown))
 
     def iter_recommend(
@@ -302,10 +315,13 @@ class Model(Estimator):
         seen: Data | None = None,
         allow: ItemRule | None = None,
         deny: ItemRule | None = None,
+        groups: ItemGroups | None = None,
+        per_group: int | None = None,
         unknown: Unknown = "fallback",
     ) -> Batches:
         """`recommend` in batches of bounded size."""
-        return self._recommendations(users, n, Rules(allow, deny, exclude_seen, seen), unknown)
+        rules = Rules(allow, deny, exclude_seen, seen, groups, per_group)
+        return self._recommendations(users, n, rules, unknown)
 
     @on_models_threads
     def _recommendations(self, users: IdList | None, n: int, rules: Rules, unknown: Unknown) -> Batches:
@@ -319,6 +335,8 @@ class Model(Estimator):
         *,
         allow: IdList | None = None,
         deny: IdList | None = None,
+        groups: ItemGroups | None = None,
+        per_group: int | None = None,
     ) -> pa.Table:
         """The `n` best other items for an anonymous user with this basket: a table of item, score, rank.
 
@@ -326,15 +344,45 @@ class Model(Estimator):
         count of 1. Unknown items are passed over. The model is not changed.
         """
         basket = basket_of(self._fitted.catalog, items, values)
-        return as_table(self._lists.for_basket(basket, n, Rules(allow, deny)))
+        rules = Rules(allow, deny, groups=groups, per_group=per_group)
+        return as_table(self._lists.for_basket(basket, n, rules))
 
-    def similar_items(self, items: IdList | None = None, n: int = 10) -> pa.Table:
-        """The `n` others that are most like each of `items`: a table of item, neighbor, score, rank."""
-        return as_table(self._lists.neighbors(ITEMS, items, n))
+    @on_models_threads
+    def recommend_users(
+        self,
+        items: IdList | None = None,
+        n: int = 10,
+        *,
+        exclude_seen: bool = True,
+        seen: Data | None = None,
+        allow: ItemRule | None = None,
+        deny: ItemRule | None = None,
+    ) -> pa.Table:
+        """The `n` users who score each of `items` highest: a table of item, user, score, rank.
+
+        The rules are those of `recommend`, but a plain list in `allow` or `deny` is one of users.
+        """
+        return as_table(self._lists.audiences(items, n, Rules(allow, deny, exclude_seen, seen)))
+
+    def similar_items(
+        self,
+        items: IdList | None = None,
+        n: int = 10,
+        *,
+        allow: IdList | None = None,
+        deny: IdList | None = None,
+        min_users: int | None = None,
+    ) -> pa.Table:
+        """The `n` others that are most like each of `items`: a table of item, neighbor, score, rank.
+
+        A neighbour must have at least `min_users` users. By default items with fewer than 5 come last, and
+        so only fill a list that the others leave short.
+        """
+        return as_table(self._lists.neighbors(ITEMS, items, n, Rules(allow, deny), min_users))
 
     def similar_users(self, users: IdList | None = None, n: int = 10) -> pa.Table:
         """The `n` others that are most like each of `users`: a table of user, neighbor, score, rank."""
-        return as_table(self._lists.neighbors(USERS, users, n))
+        return as_table(self._lists.neighbors(USERS, users, n, Rules()))
 
     # Fitted attributes
 

@@ -13,7 +13,7 @@ from fastmf.data.interactions import Interactions
 from fastmf.fitted.arguments import Data
 from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel
-from fastmf.fitted.rules import Rules
+from fastmf.fitted.rules import Rules, exclusions_for
 from fastmf.fitted.scorer import Context, Request, Scorer
 from fastmf.fitted.seen import Seen
 from fastmf.selection.metrics import per_user_metrics, rating_metrics
@@ -140,8 +140,7 @@ def held_out(
     if exclude_seen and seen is None and catalog.seen is not None:
         left_out = catalog.seen
     elif exclude_seen:
-        everyone = np.arange(catalog.shape[USERS], dtype=np.int32)
-        left_out = Seen.excluded_by(rules.excluded(catalog, everyone, catalog.user_index.sorted))
+        left_out = Seen.excluded_by(exclusions_for(catalog.user_index.sorted, rules.seen_pairs(catalog)))
     holdout = Holdout.of(data, catalog, left_out, n_threads)
     if max(codes.max() for codes in holdout.pairs) < 0:
         raise ValueError("the model knows none of the held-out data's users and none of its items")

@@ -1,7 +1,6 @@
 """Reading the attributes of users or items."""
 
-import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -9,18 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf.data.arrays import RowError, is_text, nulls, plain, to_arrow, to_numpy
+from fastmf.data.features.id_tables import faults_of, read_id_table
 from fastmf.data.ids.encoding import Encoder, renumbered
 from fastmf.data.ids.index import Ids
 from fastmf.data.read.cells import seconds_of
-from fastmf.data.read.columns import ROW_NUMBERS, USUAL_NAMES, key_of
-from fastmf.data.read.dialect import heads_table
 from fastmf.data.read.entries import ids_of
-from fastmf.data.read.files import open_file, paths_in
-from fastmf.data.read.layout import ReadOptions
-from fastmf.data.read.sources import Source
-from fastmf.data.read.spark_frames import is_spark
 from fastmf.data.read.sparse_matrices import is_sparse
-from fastmf.data.read.tables import as_table, whole_table
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -46,18 +39,14 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
 
     The `tag_columns` are categories even where they look like numbers.
     """
-    from_file = isinstance(source, str | os.PathLike)
-    try:
+    with faults_of(f"{role}_features", source):
         if isinstance(source, tuple) and len(source) == 2:
             label, given = "", ids_of(source[0], role, None, False)
             columns = _matrix_columns(source[1], len(given))
         else:
-            table = _file_table(source, role, known, tag_columns) if from_file else _frame_table(source)
-            at = _id_position(table.column_names, role)
-            label = f" in column {table.column_names[at]!r}"
-            cells = plain(table.column(at))
-            given = ids_of(cells, role, known.kind if from_file else None, from_file)
-            columns = _table_columns(table.remove_column(at), tag_columns)
+            given, id_name, table = read_id_table(source, role, known, tag_columns.__contains__)
+            label = f" in column {id_name!r}"
+            columns = _table_columns(table, tag_columns)
         if not columns:
             raise ValueError("there are ids but no features")
         encoder = Encoder()
@@ -67,51 +56,7 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
             repeated = ids.take([np.bincount(codes).argmax()])[0].as_py()
             raise ValueError(f"the {role} id {repeated!r}{label} has more than one row")
         known.locate(ids.take(range(min(1, len(ids)))), role)  # Raises for ids of another type.
-    except RowError as error:
-        raise ValueError(f"{role}_features, row {error.row + from_file}: {error.cause}") from None
-    except (ValueError, TypeError) as error:
-        raise (TypeError if isinstance(error, TypeError) else ValueError)(
-            f"{role}_features: {error}"
-        ) from None
     return FeatureTable(ids, np.argsort(codes), columns)
-
-
-def _id_position(names: list[str], role: str) -> int:
-    """The first column named like an id, or else the first that does not number the rows."""
-    keys = list(map(key_of, names))
-    named = [at for at, key in enumerate(keys) if key == "id" or key in USUAL_NAMES[role]]
-    if not keys:
-        raise ValueError("the table has no columns")
-    return [*named, *(at for at, key in enumerate(keys) if not ROW_NUMBERS.fullmatch(key)), 0][0]
-
-
-def _file_table(path: Any, role: str, known: Ids, tag_columns: Collection[str]) -> "pa.Table":
-    def is_header(first: list[str], rest: list[list[str]]) -> bool:
-        # A row of nothing but text may be a header, unless it starts with one of the ids.
-        return heads_table(first, rest) and not (
-            known.kind == "text" and known.locate(first[:1], role)[0] >= 0
-        )
-
-    source = open_file(paths_in(path)[0], is_header, ReadOptions())
-    if not isinstance(source, Source):
-        raise ValueError(f"{path} holds a matrix without ids: give (ids, matrix)")
-    if not source.delimiter:
-        return whole_table(source, set())
-    as_text = {at for at, name in enumerate(source.names) if name in tag_columns}
-    return whole_table(source, as_text | {_id_position(source.names, role)})
-
-
-def _frame_table(frame: Any) -> "pa.Table":
-    import pyarrow as pa
-
-    if is_sparse(frame) or isinstance(frame, np.ndarray):
-        raise TypeError("a matrix does not say whose its rows are: give (ids, matrix)")
-    if isinstance(frame, Mapping):  # NumPy would take lists of equal length for a matrix.
-        nested = [
-            name for name, cells in frame.items() if isinstance(cells, list) and list in map(type, cells)
-        ]
-        frame = {**frame, **{name: pa.array(frame[name], from_pandas=True) for name in nested}}
-    return as_table(frame.toArrow() if is_spark(frame) else frame)
 
 
 def _finite(numbers: NDArray[Any], name: str) -> NDArray[Any]:
@@ -151,8 +96,6 @@ def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str,
     for name, column in zip(table.column_names, table.columns, strict=True):
         if table.column_names.count(name) > 1:
             raise ValueError(f"several columns are named {name!r}")
-        if ROW_NUMBERS.fullmatch(key_of(name)):
-            continue
         cells, categorical = plain(column), name in tag_columns or pa.types.is_dictionary(column.type)
         try:
             if hasattr(cells.type, "value_type"):
