@@ -52,7 +52,7 @@ OLD_GCC = "fastmf needs GCC 10 or later, or Clang. Install one and name it, as i
 # Each small program must build, or the build stops with its message.
 REQUIREMENTS = {
     "#include <omp.h>\nint main(void) { return omp_get_max_threads() > _OPENMP; }": NO_OPENMP,
-    "#if defined(__GNUC__) && !defined(__clang__) && __GNUC__ < 10\n#error\n#endif\nint main(void) {}": OLD_GCC,
+    "#if __GNUC__ && __GNUC__ < 10 && !__clang__\n#error\n#endif\nint main(void) { return 0; }": OLD_GCC,
 }
 
 

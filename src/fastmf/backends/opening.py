@@ -26,4 +26,9 @@ def open_backend(
             backend.trend = recent_counts(events.item_codes, events.times, source.shape[1])
         if with_timeline:
             backend.timeline = Timeline.of(source, implicit).within(backend.matrix.by_user)
+    if isinstance(source, Store):
+        timeline = source.timeline()
+        if timeline is not None and timeline.times is not None and implicit:
+            backend.trend = recent_counts(timeline.items, timeline.times, source.shape[1])
+        backend.timeline = timeline if with_timeline else None
     return backend

@@ -6,6 +6,7 @@ import pytest
 
 import fastmf
 from fastmf.data.read.tables import write_table
+from fastmf.data.timeline import Timeline
 
 SMALL = {"user": [1, 2], "item": [1, 1], "rating": [3, 4]}
 
@@ -32,11 +33,29 @@ def test_a_store_holds_the_matrix_that_reading_gives(
     assert_same_rows(stored.by_item, expected.by_user.transposed(2))
 
 
-def test_the_data_stay_within_their_half_of_a_small_limit(tmp_path, small_pieces):
-    rows = np.random.default_rng(0).integers(2000, size=(500_000, 3))
+@pytest.mark.parametrize("value", ["rating", "quantity"])
+@pytest.mark.parametrize("memory", ["2MB", None])
+def test_a_store_holds_the_timeline_that_reading_gives(value, memory, tmp_path, small_pieces):
+    rng = np.random.default_rng(0)
+    users, items, times, values = rng.integers([[300], [200], [50], [6]], size=(4, 30_000))
+    times = np.where(rng.random(len(times)) < 0.01, np.nan, times + users)
+    log = {"user": users, "item": items, value: values - 1, "time": times}
+    store, data = fastmf.prepare(log, tmp_path, memory=memory), fastmf.read(log)
+    pairs = data.to_matrix("sum" if data.is_implicit else "last", 1).by_user
+    wanted = Timeline.of(data, data.is_implicit).within(pairs)
+    for name in ("offsets", "items", "times"):
+        np.testing.assert_array_equal(getattr(store.timeline(), name), getattr(wanted, name))
+    latest, loaded = np.zeros(data.shape), store.load()
+    np.maximum.at(latest, (wanted.users, wanted.items), wanted.times)
+    np.testing.assert_array_equal(loaded.times, latest[loaded.user_codes, loaded.item_codes])
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_data_stay_within_their_half_of_a_small_limit(timed, tmp_path, small_pieces):
+    rows = np.random.default_rng(0).integers(2000, size=(500_000, 3 + timed))
     fastmf.prepare(SMALL, tmp_path / "store")
     tracemalloc.start()
-    fastmf.prepare(rows, tmp_path / "store", memory="4MB")
+    fastmf.prepare(rows, tmp_path / "store", time=3 if timed else None, memory="4MB")
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e6

@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,38 @@ def folder(tmp_path):
     return fastmf.prepare(ROWS, tmp_path / "store").path
 
 
-def test_a_store_of_format_1_opens(entries):
-    store = fastmf.read(Path(__file__).with_name("store-format-1"))
+@pytest.fixture
+def without_checksums(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("store-format-1"), tmp_path / "old")
+
+
+def test_a_store_of_format_1_opens(entries, without_checksums):
+    store = fastmf.read(without_checksums)
     assert entries(store.load()) == ENTRIES
     assert store.to_matrix("last", 1).by_item.values.tolist() == [4, 3.5, 5]
+    assert (store.timeline(), store.layout.options.value) == (None, "rating")
+
+
+def test_a_store_of_format_2_opens():
+    store = fastmf.read(Path(__file__).with_name("store-format-2"))
+    timeline, data = store.timeline(), store.load()
+    assert (timeline.offsets.tolist(), timeline.items.tolist()) == ([0, 1, 4], [1, 0, 1, 0])
+    assert timeline.times.tolist() == [20, 5, 10, 30]
+    assert (data.values.tolist(), data.times.tolist()) == ([3.5, 4, 5], [20, 30, 10])
+    assert (store.skipped, store.layout.options.time) == (1, "time")
+
+
+def test_one_flipped_bit_in_any_file_is_an_error(tmp_path):
+    folder = shutil.copytree(Path(__file__).with_name("store-format-2"), tmp_path / "store")
+    for file in sorted(folder.iterdir()):
+        content = file.read_bytes()
+        for at in range(len(content)):
+            flipped = bytearray(content)
+            flipped[at] ^= 1 << at % 8
+            file.write_bytes(flipped)
+            with pytest.raises(ValueError, match=r"damaged|not a fastmf store|format version"):
+                fastmf.read(folder).to_matrix("last", 1)
+        file.write_bytes(content)
 
 
 def test_a_store_serves_wherever_interactions_do(folder, entries):
@@ -78,7 +107,8 @@ def test_any_missing_or_truncated_file_is_found_on_opening(folder):
         ("item_ids.integers", np.int64([9, 7])),
     ],
 )
-def test_altered_arrays_never_reach_a_kernel(name, content, folder):
+def test_altered_arrays_never_reach_a_kernel(name, content, without_checksums):
+    folder = without_checksums
     content.tofile(folder / name)
     for use in (lambda: fastmf.read(folder).to_matrix("last", 1), lambda: as_interactions(folder)):
         with pytest.raises(ValueError, match="damaged"):
@@ -88,13 +118,15 @@ def test_altered_arrays_never_reach_a_kernel(name, content, folder):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"version": 2}, "version 2"),
+        ({"version": 3}, "version 3"),
         ({"entries": 4}, "damaged"),
         ({"origin": "0"}, "damaged"),
         ({"format": 1}, "not a"),
     ],
 )
-def test_an_altered_manifest_is_refused(change, message, folder):
+@pytest.mark.parametrize("store", ["folder", "without_checksums"])
+def test_an_altered_manifest_is_refused(change, message, store, request):
+    folder = request.getfixturevalue(store)
     manifest = folder / "store.json"
     manifest.write_text(json.dumps(json.loads(manifest.read_text()) | change))
     with pytest.raises(ValueError, match=message):

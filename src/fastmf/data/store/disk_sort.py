@@ -4,7 +4,6 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +17,7 @@ class Spill:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._contents: list[dict[str, tuple[np.dtype[Any], int]]] = []
+        self._contents: list[dict[str, tuple[np.dtype[np.number], int]]] = []
 
     def close(self) -> None:
         self._file.close()
@@ -28,7 +27,7 @@ class Spill:
         self._file.writelines(np.ascontiguousarray(array).data for array in batch.values())
 
     @property
-    def dtypes(self) -> dict[str, np.dtype[Any]]:
+    def dtypes(self) -> dict[str, np.dtype[np.number]]:
         """For each name, a type that holds all its batches."""
         return {name: np.result_type(*{c[name][0] for c in self._contents}) for name in self._contents[0]}
 
@@ -43,7 +42,7 @@ def in_row_ranges(
     batches: Iterable[Arrays],
     key: str,
     counts: NDArray[np.int64],
-    dtypes: dict[str, np.dtype[Any]],
+    dtypes: dict[str, np.dtype[np.number]],
     capacity: int,
     folder: Path,
 ) -> Iterator[tuple[int, int, Arrays]]:
@@ -73,7 +72,7 @@ def in_row_ranges(
                     file.write(array[bounds[target] : bounds[target + 1]].data)
             cursors += sizes
 
-        def read(name: str, start: int, stop: int) -> NDArray[Any]:
+        def read(name: str, start: int, stop: int) -> NDArray[np.number]:
             files[name].seek(offsets[start] * dtypes[name].itemsize)
             return np.fromfile(files[name], dtypes[name], offsets[stop] - offsets[start])
 

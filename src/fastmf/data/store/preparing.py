@@ -1,13 +1,11 @@
 """Making a store, in a bounded amount of memory."""
 
-import json
 import math
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,10 +24,13 @@ from fastmf.data.read.layout import ColumnLayout, ReadOptions
 from fastmf.data.read.opening import open_entries
 from fastmf.data.read.sources import CHUNK_ROWS
 from fastmf.data.store.disk_sort import Spill, in_row_ranges
-from fastmf.data.store.store import FORMAT, MANIFEST, VERSION, Store
-from fastmf.data.store.writing import replacing_store, write_ids, write_rows
+from fastmf.data.store.manifest import Manifest
+from fastmf.data.store.store import Store
+from fastmf.data.store.writing import RowWriter, checksum_of, replacing_store, write_ids
+from fastmf.data.timeline import Timeline
 
 BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
+BYTES_PER_EVENT = 64  # More, to sort it by time as well.
 PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
 LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everything.
 
@@ -75,12 +76,7 @@ def prepare(
         with progress("reading", None, " rows", verbose) as advance:
             job.read(collector, spill, advance)
         with progress("sorting", 2 * job.n_rows, " rows", verbose) as advance:
-            facts = job.write(collector, spill, advance)
-        facts |= {"duplicates_chosen": duplicates is not None, "columns": collector.columns}
-        returns = [describe_returns(job.returns, facts["dropped_zeros"])] if job.returns else []
-        facts |= {"layout": collector.layout.to_json(), "notes": collector.notes() + returns}
-        manifest = {"format": FORMAT, "version": VERSION, **facts, "skipped": collector.skipped}
-        (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n")
+            job.write(collector, spill, advance, duplicates is not None).write(folder)
     return Store(path)
 
 
@@ -98,6 +94,8 @@ class _Job:
         self.folder, self.budget, self.rule, self.counts = folder, budget, rule, counts
         self.n_rows = self.repeats = self.returns = 0
         self.low, self.high = math.inf, -math.inf
+        self.earliest = math.inf  # Of the events' times.
+        self.entry_bytes = BYTES_PER_ENTRY
         self.user_counts = np.zeros(0, np.int64)
         self.id_bytes, self.n_threads = 0, thread_count(None)
         self.reserve = min(PROCESS_BYTES, budget / 2)
@@ -114,7 +112,11 @@ class _Job:
                     f"row {self.n_rows + row} has the value {values[row]:g}, but a count cannot be negative"
                 )
             self.returns += int(np.count_nonzero(values < 0)) if self.counts else 0
-            if (n_users := int(batch["user"].max()) + 1) > len(self.user_counts):
+            if "time" in batch:
+                self.earliest = np.fmin.reduce(self._event_times(batch)[1], initial=self.earliest)
+                self.entry_bytes = BYTES_PER_ENTRY + BYTES_PER_EVENT
+            n_users = int(batch["user"].max()) + 1
+            if n_users > len(self.user_counts):
                 self.user_counts = np.concatenate([self.user_counts, np.zeros(n_users, np.int64)])
             np.add.at(self.user_counts, batch["user"], 1)
             self.id_bytes = sum(encoder.peak_bytes for encoder in collector.encoders.values())
@@ -127,31 +129,32 @@ class _Job:
 
     def capacity(self, longest_row: int) -> int:
         """How many entries may be sorted at once. A row is never cut."""
-        need = self.id_bytes + BYTES_PER_ENTRY * max(longest_row, 4096)
+        need = self.id_bytes + max(self.entry_bytes * longest_row, BYTES_PER_ENTRY * 4096)
         if need + self.reserve > self.budget:
             total = need + min(PROCESS_BYTES, need)
             raise ValueError(
                 f"the ids and the longest row need at least {math.ceil(total / 1e6):,} MB, "
                 f"but the memory limit is {self.budget / 1e6:g} MB"
             )
-        room = int(min((self.budget - self.reserve - self.id_bytes) / BYTES_PER_ENTRY, MAX_ENTRIES))
+        room = int(min((self.budget - self.reserve - self.id_bytes) / self.entry_bytes, MAX_ENTRIES))
         return room if room >= self.n_rows else min(room, LARGEST_RANGE)
 
-    def write(self, collector: Collector, spill: Spill, advance: Callable[[int], None]) -> dict[str, Any]:
-        """Write the ids and both orientations. Returns the facts for the manifest."""
+    def write(
+        self, collector: Collector, spill: Spill, advance: Callable[[int], None], rule_chosen: bool
+    ) -> Manifest:
+        """Write the ids, both orientations and the events."""
         (users, user_codes), (items, item_codes) = map(collector.finish, ("user", "item"))
         user_counts, item_counts = np.empty(len(users), np.int64), np.zeros(len(items), np.int64)
         user_counts[user_codes] = self.user_counts[: len(users)]
         origin = 0.0 if self.counts else choose_origin(self.low, self.high, self.rule)
-        whole: list[Rows] = []  # The matrix, if memory holds it.
-
-        def by_user() -> Iterator[Rows]:
-            final = (
-                b | {"user": user_codes.take(b["user"]), "item": item_codes.take(b["item"])}
-                for b in spill.drain()
-            )
-            ranges = self._grouped(final, spill.dtypes, "user", user_counts, len(items))
-            for start, grouped, entries in ranges:
+        by_user, by_item, events = (RowWriter(self.folder, side) for side in ("by_user", "by_item", "events"))
+        dtypes = spill.dtypes
+        recoded = (
+            batch | {"user": user_codes.take(batch["user"]), "item": item_codes.take(batch["item"])}
+            for batch in spill.drain()
+        )
+        with closing(Spill(self.folder)) as merged:
+            for start, grouped, entries in self._grouped(recoded, dtypes, "user", user_counts, len(items)):
                 repeats = grouped.repeats()
                 self.repeats += int(np.count_nonzero(repeats))
                 if self.repeats and self.rule == "error":
@@ -162,37 +165,68 @@ class _Job:
                     entries["value"], entries.get("weight"), entries.get("time"),
                     rule=self.rule, origin=origin, drop_zeros=self.counts, n_threads=self.n_threads,
                 )  # fmt: skip
-                if len(rows) == len(users):
-                    whole.append(rows)
-                else:
-                    np.add.at(item_counts, rows.indices, 1)
-                    _spill_rows(rows, start, merged)
+                by_user.append(rows)
+                if "time" in entries:
+                    events.append(self._timeline(entries, rows))
                 advance(len(repeats))
-                yield rows
+                if len(rows) == len(users):  # Memory holds the matrix.
+                    entries.clear()
+                    by_item.append(rows.transposed(self.n_threads))
+                    break
+                np.add.at(item_counts, rows.indices, 1)
+                _spill_rows(rows, start, merged)
+            else:
+                del grouped, entries, rows
+                for _, grouped, entries in self._grouped(
+                    merged.drain(), merged.dtypes, "item", item_counts, len(users)
+                ):
+                    by_item.append(
+                        grouped.merged(
+                            entries["value"], entries.get("weight"), None, n_threads=self.n_threads
+                        )
+                    )
+                    advance(len(entries["value"]))
 
-        def by_item() -> Iterator[Rows]:
-            ranges = self._grouped(merged.drain(), merged.dtypes, "item", item_counts, len(users))
-            for _, grouped, entries in ranges:
-                advance(len(grouped.indices))
-                yield grouped.merged(entries["value"], entries.get("weight"), None, n_threads=self.n_threads)
+        id_types = write_ids(self.folder, "user", users), write_ids(self.folder, "item", items)
+        dropped_zeros = self.n_rows - self.repeats - by_user.n_entries
+        returns = [describe_returns(self.returns, dropped_zeros)] if self.returns else []
+        return Manifest(
+            by_user.n_entries,
+            *id_types,
+            weighted="weight" in dtypes,
+            timed="time" in dtypes,
+            implicit=self.counts,
+            origin=origin,
+            duplicates=self.rule,
+            duplicates_chosen=rule_chosen,
+            repeats=self.repeats,
+            dropped_zeros=dropped_zeros,
+            skipped=collector.skipped,
+            columns=collector.columns,
+            layout=collector.layout.to_json(),
+            notes=collector.notes() + returns,
+            checksums={file.name: checksum_of(file) for file in sorted(self.folder.glob("*.*"))},
+        )
 
-        with closing(Spill(self.folder)) as merged:
-            n_entries = write_rows(self.folder, "by_user", by_user())
-            write_rows(self.folder, "by_item", [whole[0].transposed(self.n_threads)] if whole else by_item())
-        return {
-            "entries": n_entries,
-            "user_ids": write_ids(self.folder, "user", users),
-            "item_ids": write_ids(self.folder, "item", items),
-            "weighted": "weight" in collector.columns,
-            "implicit": self.counts,
-            "origin": origin,
-            "duplicates": self.rule,
-            "repeats": self.repeats,
-            "dropped_zeros": self.n_rows - self.repeats - n_entries,
-        }
+    def _event_times(self, entries: Arrays) -> tuple[NDArray[np.bool_] | slice, NDArray[np.float64]]:
+        """Which rows are events, as a count of 0 or less is not, and a copy of their times."""
+        is_event = entries["value"] > 0 if self.counts and self.low <= 0 else slice(None)
+        return is_event, entries["time"][is_event].astype(np.float64)
+
+    def _timeline(self, entries: Arrays, rows: Rows) -> Timeline:
+        """Of one range of users. A missing time counts as the earliest of the whole log."""
+        is_event, times = self._event_times(entries)
+        times[np.isnan(times)] = self.earliest if self.earliest < math.inf else 0
+        timeline = Timeline.of_events(entries["user"][is_event], entries["item"][is_event], times, len(rows))
+        return timeline.within(rows) if self.counts and self.low <= 0 else timeline
 
     def _grouped(
-        self, batches: Iterable[Arrays], dtypes: dict[str, Any], key: str, counts: NDArray[Any], width: int
+        self,
+        batches: Iterable[Arrays],
+        dtypes: dict[str, np.dtype[np.number]],
+        key: str,
+        counts: NDArray[np.int64],
+        width: int,
     ) -> Iterator[tuple[int, Grouped, Arrays]]:
         """For each range of `key`: its start, its sorted entries and their columns."""
         capacity, other = self.capacity(int(counts.max())), "item" if key == "user" else "user"

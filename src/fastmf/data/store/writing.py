@@ -1,18 +1,23 @@
 """Writing a store's files, so that its folder appears whole or not at all."""
 
+import hashlib
 import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 
 from fastmf.data.ids.index import Ids
-from fastmf.data.matrix import Rows, offsets_of
-from fastmf.data.store.store import ENTRY_TYPES, FORMAT, MANIFEST, is_store
+from fastmf.data.matrix import Rows
+from fastmf.data.store.manifest import FORMAT, MANIFEST
+from fastmf.data.store.store import is_store
+from fastmf.data.timeline import Timeline
 
 
 @contextmanager
@@ -53,6 +58,7 @@ def _holds_only_a_store(folder: Path) -> bool:
     """Whether deleting this folder would delete nothing else."""
     own = re.compile(
         r"store\.json|(user|item)_ids\.(integers|offsets|bytes)|by_(user|item)\.(offsets|indices|values|weights)"
+        r"|events\.(offsets|items|times)"
     )
     only_own = all(own.fullmatch(file.name) and file.is_file() for file in folder.iterdir())
     return only_own and is_store(folder) and f'"{FORMAT}"'.encode() in (folder / MANIFEST).read_bytes()
@@ -66,14 +72,30 @@ def write_ids(folder: Path, role: str, ids: Ids) -> str:
     return "text" if ids.kind == "text" else tensors["integers"].dtype.name
 
 
-def write_rows(folder: Path, side: str, pieces: Iterable[Rows]) -> int:
-    """Write consecutive ranges of rows. Returns the number of entries."""
-    counts = []
-    for rows in pieces:
-        counts.append(rows.counts)
-        for name, array in zip(ENTRY_TYPES, rows.entry_arrays, strict=False):
-            with (folder / f"{side}.{name}").open("ab") as file:
+class RowWriter:
+    """Writes consecutive ranges of rows to the files `side`.*"""
+
+    def __init__(self, folder: Path, side: str) -> None:
+        self.folder, self.side, self.n_entries = folder, side, 0
+
+    def append(self, rows: Rows | Timeline) -> None:
+        offsets = rows.offsets + self.n_entries
+        self._add("offsets", offsets[1:] if (self.folder / f"{self.side}.offsets").exists() else offsets)
+        self.n_entries = int(offsets[-1])
+        if isinstance(rows, Timeline):
+            self._add("items", rows.items)
+            self._add("times", rows.times)
+        else:
+            self._add("indices", rows.indices)
+            self._add("values", rows.values)
+            self._add("weights", rows.weights)
+
+    def _add(self, name: str, array: NDArray[np.number] | None) -> None:
+        if array is not None:
+            with (self.folder / f"{self.side}.{name}").open("ab") as file:
                 file.write(array.data)
-    offsets = offsets_of(np.concatenate(counts))
-    (folder / f"{side}.offsets").write_bytes(offsets.data)
-    return int(offsets[-1])
+
+
+def checksum_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()
