@@ -10,7 +10,7 @@ KERNELS := $(wildcard $(foreach folder,. *,$(addprefix src/fastmf/_kernels/$(fol
 demo: build .venv/demo.group
 	$(BIN)/python examples/demo.py
 
-test: build .venv/test.group
+test: build .venv/test.group .venv/serve.group
 	$(BIN)/pytest -q $(ARGS)
 
 lint: build .venv/test.group .venv/lint.group

@@ -7,6 +7,7 @@ import fastmf
 
 LAYERS = [
     "cli",
+    "serving",
     "evaluation",
     "models",
     "selection",

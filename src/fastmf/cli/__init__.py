@@ -17,6 +17,7 @@ from fastmf.cli.info import info
 from fastmf.cli.prepare import prepare
 from fastmf.cli.regress import regress
 from fastmf.cli.scoring import export, predict, recommend, similar
+from fastmf.cli.serve import serve
 from fastmf.cli.train import train
 from fastmf.cli.tune import tune
 
@@ -56,6 +57,7 @@ class _Commands(click.Group):
         recommend,
         similar,
         explain,
+        serve,
         fold_in,
         tune,
         export,
