@@ -1,5 +1,6 @@
 # Every float32 kernel. baseline.pyx, avx2.pyx and avx512.pyx each compile this for their own target.
 
+include "../keys.pxi"
 include "vectors.pxi"
 include "dense.pxi"
 include "gram.pxi"
@@ -10,3 +11,4 @@ include "neighbors.pxi"
 include "pairs.pxi"
 include "sgd.pxi"
 include "top.pxi"
+include "reranking.pxi"

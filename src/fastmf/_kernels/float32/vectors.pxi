@@ -69,14 +69,6 @@ cdef inline void copy(float* out, const float* a, Py_ssize_t length) noexcept no
         vstore(out + c, vload(a + c))
 
 
-cdef inline uint64_t scramble(uint64_t counter) noexcept nogil:
-    """Random bits as a function of a counter (SplitMix64), so that no thread holds a state."""
-    counter = (counter + 1) * 0x9E3779B97F4A7C15ULL
-    counter = (counter ^ (counter >> 30)) * 0xBF58476D1CE4E5B9ULL
-    counter = (counter ^ (counter >> 27)) * 0x94D049BB133111EBULL
-    return counter ^ (counter >> 31)
-
-
 cdef inline const float* first_of(const float[::1] array) noexcept:
     if array is None:
         return NULL
