@@ -12,6 +12,7 @@ def isa(request, monkeypatch):
     """Runs a test once on each instruction set that this machine has."""
     for name in (
         "models.loading",
+        "models.recommender.recommender",
         "models.sgd",
         "models.imputation.imputer",
         "linear.methods",

@@ -12,8 +12,10 @@ _HOMES = {
     "DataWarning": "_system.warning",
     "ImplicitALS": "models.implicit.implicit_als",
     "Interactions": "data.interactions",
+    "ItemRegression": "models.item_regression",
     "LinearRegression": "linear.regression",
     "LowRankImputer": "models.imputation.imputer",
+    "Recommender": "models.recommender.recommender",
     "SGD": "models.sgd",
     "evaluate": "evaluation.evaluate",
     "export": "models.export",
@@ -41,7 +43,9 @@ if TYPE_CHECKING:
     from fastmf.models.export import export as export
     from fastmf.models.implicit.implicit_als import ImplicitALS as ImplicitALS
     from fastmf.models.imputation.imputer import LowRankImputer as LowRankImputer
+    from fastmf.models.item_regression import ItemRegression as ItemRegression
     from fastmf.models.loading import load as load
+    from fastmf.models.recommender.recommender import Recommender as Recommender
     from fastmf.models.sgd import SGD as SGD
 
 

@@ -109,7 +109,7 @@ def transition_keys(
         item = first_item + row
         count_around(
             item, &users[item_offsets[item]], &events[item_offsets[item]],
-            item_offsets[item + 1] - item_offsets[item], &user_offsets[0], &items[0], &after[0], after.shape[0],
-            &before[0], before.shape[0], &totals[threadid(), 0], &met[threadid(), 0], &scales[0],
-            &keys[row, 0], keys.shape[1],
+            item_offsets[item + 1] - item_offsets[item], &user_offsets[0], &items[0], &after[0],
+            after.shape[0], &before[0], before.shape[0], &totals[threadid(), 0], &met[threadid(), 0],
+            &scales[0], &keys[row, 0], keys.shape[1],
         )

@@ -36,6 +36,15 @@ class Hits(NamedTuple):
     ranks: Codes
 
     @classmethod
+    def of_keys(cls, keys: NDArray[np.uint64]) -> "Hits":
+        """From the kernels' keys, a row for each query, which are sorted in place."""
+        keys.sort(axis=1)
+        queries, labels, ranks = (np.empty(keys.size, np.int32) for _ in range(3))
+        scores = np.empty(keys.size, np.float32)
+        found = simd.decode_keys(keys, queries, labels, scores, ranks)
+        return cls(queries[:found], labels[:found], scores[:found], ranks[:found])
+
+    @classmethod
     def best(cls, queries: Codes, labels: Codes, scores: Doubles, n: int) -> "Hits":
         """Each query's best `n` among these scored pairs."""
         near = _near_the_top(queries, scores, n)
@@ -104,8 +113,4 @@ class Candidates:
                 queries, *excluded, self._panels, self._labels, self._reach, self._order, self._cuts,
                 keys, block, packed, words, n_threads,
             )  # fmt: skip
-            keys.sort(axis=1)
-        owners, labels, ranks = (np.empty(keys.size, np.int32) for _ in range(3))
-        scores = np.empty(keys.size, np.float32)
-        found = simd.decode_keys(keys, owners, labels, scores, ranks)
-        return Hits(owners[:found], labels[:found], scores[:found], ranks[:found])
+        return Hits.of_keys(keys)

@@ -11,7 +11,14 @@ if TYPE_CHECKING:
     from fastmf.data.interactions import Described
     from fastmf.models.base import Model
 
-METHODS = {"bayesian": "BayesianALS", "als": "ALS", "sgd": "SGD", "implicit": "ImplicitALS"}
+METHODS = {
+    "bayesian": "BayesianALS",
+    "als": "ALS",
+    "sgd": "SGD",
+    "implicit": "ImplicitALS",
+    "items": "ItemRegression",
+    "recommender": "Recommender",
+}
 
 
 def _number_or_auto(text: str) -> float | str:
@@ -36,6 +43,8 @@ _PARAMETERS: list[tuple[str, Any, str, str]] = [
         "implicit: how much less popular items and busy users count, or auto.",
     ),
     ("--solver", str, "NAME", "als, implicit: cg or cholesky."),
+    ("--task", str, "NAME", "recommender: what the lists are for: future, next, missing or auto."),
+    ("--neighbors", int, "N", "items: how many others each item is regressed on."),
     ("--learning-rate", float, "X", "sgd: the first step."),
 ]
 
@@ -57,7 +66,8 @@ def method_options(several: bool) -> Decorator:
             "--method",
             type=click.Choice(list(METHODS)),
             metavar="NAME",
-            help="bayesian, als, sgd or implicit. [default: bayesian for ratings, implicit for counts]",
+            help="bayesian, als, sgd, implicit, items or recommender. "
+            "[default: bayesian for ratings, implicit for counts]",
         ),
         *(
             click.option(

@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal
 
 from fastmf._system.checks import check_choice
+from fastmf._system.warning import warn
 from fastmf.models.factorization import SOLVERS, Factorization, NumberOrAuto, given
 from fastmf.models.implicit.objective import CONFIDENCES, ImplicitFactors
-from fastmf.models.implicit.search import USUAL_RANK, Given, choose
+from fastmf.models.implicit.search import USUAL_RANK, Choice, Given, choose
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.selection.training import Job, require_room
 
@@ -64,10 +65,17 @@ class ImplicitALS(Factorization):
             nonnegative=bool(self.nonnegative),
         )
 
-    def _begin(self, job: Job) -> ImplicitAlternation:
+    def _choice(self, job: Job) -> Choice:
         rank = None if self.rank == "auto" else self.rank
         require_room(job.backend, rank or USUAL_RANK)
-        choice = choose(job, rank, self._given(), self.verbose)
+        return choose(job, rank, self._given(), self.verbose)
+
+    def _begin(self, job: Job) -> ImplicitAlternation:
+        choice = self._choice(job)
+        if choice.by_popularity:
+            warn(
+                "no setting ranked held-out items better than popularity, so all users get the popular items"
+            )
         return ImplicitAlternation(
             job, choice.rank, choice.objective, self.solver == "cholesky", choice.by_popularity
         )

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from fastmf._system.progress import progress
-from fastmf._system.warning import warn
 from fastmf.backends.base import USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles
@@ -189,9 +188,6 @@ def choose(job: Job, rank: int | None, given: Given, verbose: bool | None) -> Ch
         setting, scores = search.best(training, holdout, advance)
         popular = Popularity.of(holdout.catalog.items.counts)
         if all_free and not beats(scores, holdout.ndcg(popular), standard_errors=1):
-            warn(
-                "no setting ranked held-out items better than popularity, so all users get the popular items"
-            )
             return Choice(search.objective(Setting(emphasis=1)), rank, by_popularity=True)
         # If even the weakest dimension is stronger than the penalty, the data has many more to give.
         if (

@@ -1,0 +1,121 @@
+"""Weighted links from item to item, and the candidates that they lead to from a history."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from fastmf._kernels import links as kernels
+from fastmf.backends.dense import Codes, Floats, Longs, Mask
+from fastmf.backends.top import Exclusions, Hits
+from fastmf.data.matrix import row_numbers
+from fastmf.fitted.growth import Growth
+from fastmf.fitted.records import require_rows, require_shape
+from fastmf.fitted.seen import Seen
+
+CHANNELS = 8  # of the kernel's accumulator: two for each table
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """A sparse item × item matrix. Item i leads to targets[offsets[i]:offsets[i + 1]]."""
+
+    offsets: Longs
+    targets: Codes
+    weights: Floats
+
+    @classmethod
+    def of_hits(cls, hits: Hits, n_items: int) -> "Links":
+        offsets = np.searchsorted(hits.queries, np.arange(n_items + 1, dtype=np.int32))
+        return cls(offsets, hits.labels, hits.scores.astype(np.float32, copy=False))
+
+    @property
+    def sources(self) -> Codes:
+        """The item that each link leads from."""
+        return row_numbers(self.offsets)
+
+    def leading_to(self, target: int) -> Floats:
+        """One column of the matrix."""
+        column = np.zeros(len(self.offsets) - 1, np.float32)
+        found = np.flatnonzero(self.targets == target)
+        column[np.searchsorted(self.offsets, found, "right") - 1] = self.weights[found]
+        return column
+
+    def grown(self, growth: Growth) -> "Links":
+        """With new items, which have no links."""
+        if growth.n_new == 0:
+            return self
+        return Links(growth.offsets(self.offsets), growth.renumbered(self.targets), self.weights)
+
+    def check(self, n_items: int) -> None:
+        require_rows(self.offsets, self.targets, (n_items, n_items))
+        require_shape(self.weights, len(self.targets))
+        if self.weights.min(initial=0) < 0 or self.weights.max(initial=0) > 1e12:
+            raise ValueError("a link's weight is out of range")
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The items that may become candidates."""
+
+    priors: Floats  # what each item's evidence is multiplied by; 0 keeps it out
+    reserve: Codes  # all of them, in the order in which they fill what links leave empty
+
+    @classmethod
+    def of(cls, eligible: Mask, popularity: Floats, power: float) -> "Pool":
+        """The priors are popularity to this power."""
+        items = np.flatnonzero(eligible).astype(np.int32)
+        return cls(eligible * popularity**power, items[np.argsort(-popularity[items], kind="stable")])
+
+
+NO_POOL = Pool(np.empty(0, np.float32), np.empty(0, np.int32))
+
+
+class Search(NamedTuple):
+    """How each query's candidates are found."""
+
+    given: Codes  # (query, candidate). These stay, once each, and the places of -1 are filled.
+    excluded: Exclusions
+    pool: Pool = NO_POOL
+    n_popular: int = 0  # places for the head of the reserve, whatever the links say
+
+
+class Reach(NamedTuple):
+    """Where some histories lead."""
+
+    candidates: Codes  # (query, candidate), ending in -1 where there are too few
+    places: Longs  # of the candidates among the histories' items, or -1
+    sums: Floats  # (channel, query, candidate): Σ the history item's weight × its link to the candidate
+    norms: Floats  # (channel, query): the size of the largest sums outside the history
+
+
+def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats, search: Search) -> Reach:
+    """Table t fills the channels 2t and 2t + 1, for which the histories' items have `weights`.
+
+    Free places go to the items with the largest prior × Σ votes × sums / norms.
+    """
+    n_items, n_channels = len(tables[0].offsets) - 1, 2 * len(tables)
+    candidates = search.given.copy()
+    reach = Reach(
+        candidates,
+        places=np.empty(candidates.shape, np.int64),
+        sums=np.empty((n_channels, *candidates.shape), np.float32),
+        norms=np.empty((n_channels, len(candidates)), np.float32),
+    )
+    kernels.follow(
+        histories.offsets, histories.items, weights,
+        [(table.offsets, table.targets, table.weights) for table in tables],
+        *search.excluded, search.pool.priors, search.pool.reserve, search.n_popular, votes,
+        candidates, reach.places, reach.sums, reach.norms,
+        slots=np.zeros(n_items, np.int32), items=np.empty(n_items + 1, np.int32),
+        scratch=np.empty((n_items + 1, CHANNELS), np.float32), closed=np.empty(n_items + 1, np.uint8),
+        keys=np.empty(n_items + 1, np.uint64),
+    )  # fmt: skip
+    return reach
+
+
+def best_candidates(candidates: Codes, scores: Floats, n: int) -> Hits:
+    """The best `n` of each row."""
+    keys = np.empty(candidates.shape, np.uint64)
+    kernels.best_keys(candidates, scores, keys, n)
+    return Hits.of_keys(np.ascontiguousarray(keys[:, :n]))

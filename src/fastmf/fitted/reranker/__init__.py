@@ -1,0 +1,1 @@
+"""The scorer of `Recommender`: signals propose and describe candidates, and a network orders them."""

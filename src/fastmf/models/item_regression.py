@@ -1,0 +1,142 @@
+"""`ItemRegression`: each item as a ridge regression on the items that occur with it most."""
+
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from fastmf._kernels import links as kernels
+from fastmf._system.checks import check_integer, check_number
+from fastmf._system.threads import useful_threads
+from fastmf.backends.base import ITEMS, USERS, Backend
+from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import STEP_WORK, Floats, slices
+from fastmf.data.matrix import Rows, offsets_of
+from fastmf.data.timeline import Timeline
+from fastmf.fitted.item_weights import ItemWeights, popularity_in
+from fastmf.fitted.links import Links
+from fastmf.models.base import Model
+from fastmf.models.partners import Keys, strongest_partners
+from fastmf.selection.loop import Loop
+from fastmf.selection.training import Job
+
+WINDOW = 512  # of a user's items that each of them meets, so that no user costs their length squared
+LINKS_PER_NEIGHBOR = 3  # An item may explain so many times `neighbors` others, however many chose it.
+USER_DAMPING = 0.4  # A user weighs their number of items to minus this power.
+PARTNER_DAMPING = 0.3  # Partners are ranked by their co-occurrences, over their count to this power.
+NOVELTY = 0.1  # A weight is multiplied by (its source's count / its target's) to this power.
+
+
+@dataclass(frozen=True)
+class Ridge:
+    """An item's ridge is `regularization` + `dropout` × its weighted count."""
+
+    neighbors: int
+    regularization: float
+    dropout: float
+
+
+def regress_items(backend: CpuBackend, ridge: Ridge, verbose: bool | None) -> Links:
+    """B, by its rows."""
+    by_user, by_item, n_threads = backend.rows(USERS), backend.rows(ITEMS), backend.n_threads
+    counts = np.maximum(by_item.counts, 1).astype(np.float32)
+    user_weights = _user_weights(by_user)
+    scales = counts**-PARTNER_DAMPING
+
+    def count(first: int, keys: Keys, totals: Floats, met: Keys, threads: int) -> None:
+        kernels.cooccurrence_keys(
+            first, by_item.offsets, by_item.indices, by_user.offsets, by_user.indices, user_weights, WINDOW,
+            scales, keys, totals, met, threads,
+        )  # fmt: skip
+
+    partners = strongest_partners(
+        count, by_item.offsets, ridge.neighbors, n_threads, "item regression", verbose
+    )
+    gram = partners.weights / scales[partners.targets]
+    diagonal = np.bincount(by_user.indices, np.repeat(user_weights, by_user.counts), len(by_item))
+    with_ridge = (diagonal * (1 + ridge.dropout) + ridge.regularization).astype(np.float32)
+
+    weights = np.empty_like(gram)
+    item_work = 16 * ridge.neighbors**2
+    threads = useful_threads(ridge.neighbors * len(gram), n_threads)
+    scratch = np.zeros((threads, len(by_item)), np.float32)
+    for run in slices(len(by_item), STEP_WORK * threads // item_work):
+        kernels.regress(
+            run.start,
+            run.stop,
+            partners.offsets,
+            partners.targets,
+            gram,
+            with_ridge,
+            weights,
+            scratch,
+            threads,
+        )
+    weights *= (counts[partners.targets] / counts[partners.sources]) ** NOVELTY
+    by_source = Rows(partners.offsets, partners.targets, weights, None, len(by_item)).transposed(n_threads)
+    return _largest(by_source, LINKS_PER_NEIGHBOR * ridge.neighbors)
+
+
+def _user_weights(by_user: Rows) -> Floats:
+    """Their mean over the entries is 1."""
+    counts = by_user.counts
+    weights = np.maximum(counts, 1.0) ** -USER_DAMPING
+    return (weights / np.average(weights, weights=counts)).astype(np.float32)
+
+
+def _largest(rows: Rows, n: int) -> Links:
+    """Each row's `n` largest weights above zero."""
+    kernels.keep_largest(rows.offsets, rows.values, n, np.empty(rows.counts.max(), np.uint64))
+    kept = rows.values > 0
+    return Links(offsets_of(kept.view(np.uint8))[rows.offsets], rows.indices[kept], rows.values[kept])
+
+
+def on_this_machine(backend: Backend, method: Model) -> CpuBackend:
+    if not isinstance(backend, CpuBackend):
+        raise ValueError(
+            f"{type(method).__name__} runs on one machine: give it a file or a store, or use ImplicitALS"
+        )
+    return backend
+
+
+def events_of(backend: CpuBackend) -> Timeline:
+    """Without times, each entry is one event."""
+    if backend.timeline is not None:
+        return backend.timeline
+    return Timeline(backend.rows(USERS).offsets, backend.rows(USERS).indices)
+
+
+@dataclass(eq=False, repr=False)
+class ItemRegression(Model):
+    """A sparse item × item matrix B for clicks, plays and purchases, whose scores are X B.
+
+    X is 1 where a user has had an item. Column j of B goes towards the b ≥ 0 that minimizes
+
+        Σᵤ wᵤ (xᵤⱼ − Σᵢ xᵤᵢ bᵢ)² + Σᵢ (regularization + dropout × Σᵤ wᵤ xᵤᵢ) bᵢ²
+
+    over the `neighbors` items i that occur most with j. Busy users have a smaller weight w. The second
+    term is what dropping entries of X at random, at those odds, would add.
+
+    >>> import fastmf
+    >>> carts = {"user": [1, 1, 2, 2, 3], "item": ["tea", "milk", "tea", "milk", "soap"]}
+    >>> fastmf.ItemRegression().fit(carts).recommend_for(["tea"], n=1)["item"].to_pylist()
+    ['milk']
+    """
+
+    IMPLICIT: ClassVar[bool] = True
+    USES_TIMES: ClassVar[bool] = True
+
+    neighbors: int = 128
+    regularization: float = field(default=25.0, kw_only=True)
+    dropout: float = field(default=2.0, kw_only=True)
+
+    def _check_parameters(self) -> None:
+        super()._check_parameters()
+        check_integer("neighbors", self.neighbors, 1, 4096)
+        check_number("regularization", self.regularization)
+        check_number("dropout", self.dropout)
+
+    def _learn(self, job: Job, loop: Loop) -> ItemWeights:
+        backend = on_this_machine(job.backend, self)
+        links = regress_items(backend, Ridge(self.neighbors, self.regularization, self.dropout), self.verbose)
+        return ItemWeights(links, popularity_in(events_of(backend), backend.shape[ITEMS]))

@@ -1,0 +1,130 @@
+"""The exercise that teaches the ranking function: a part of the log, and what some users did beyond it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fastmf.backends.dense import Codes, Longs, Mask
+from fastmf.data.matrix import Rows, offsets_of, row_ranges
+from fastmf.data.timeline import Timeline
+from fastmf.fitted.seen import Seen
+
+TASKS = ("future", "next", "missing")
+TEACHERS = 16_000  # users
+HELD_SHARE = 0.1
+BASKET_SHARE = 0.1  # of the teachers show only a few events, so that the function also meets short histories
+LARGEST_BASKET = 4
+
+
+@dataclass(frozen=True, eq=False)
+class InnerSplit:
+    """All but `kept` have a row for each teacher."""
+
+    kept: Mask  # the events that the signals may be fitted on
+    teachers: Codes
+    had: Seen
+    histories: Timeline  # what is shown of that
+    targets: Seen
+    is_basket: Mask
+
+
+def task_for(task: str, events: Timeline) -> str:
+    """The task that the events can teach in the place of this one."""
+    if task == "missing":
+        return task
+    if events.times is None:
+        if task != "auto":
+            raise ValueError(f'task="{task}" needs times, and the data has none: use task="missing"')
+        return "missing"
+    if task == "next":
+        return task
+    return "future" if events.times.min() < events.times.max() else "missing"
+
+
+def inner_split(events: Timeline, task: str, rng: np.random.Generator) -> InnerSplit:
+    hold_out = {"future": _latest_tenth, "next": _last_events, "missing": _random_events}[task]
+    kept, teachers, held = hold_out(events, rng)
+    theirs = events.take(teachers)
+    targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(teachers))
+    histories = theirs.where(~held)
+    had = Seen.of_pairs(histories.users, histories.items, len(teachers))
+
+    is_basket = rng.random(len(teachers)) < BASKET_SHARE
+    n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(teachers)), histories.counts)
+    shown = _places(histories, rng, by_time=True) >= (histories.counts - n_shown)[histories.users]
+    return InnerSplit(kept, teachers, had, histories.where(shown), targets, is_basket)
+
+
+# Each of these gives the events that are kept, the teachers, and which of the teachers' events are targets.
+
+
+def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
+    """A user who first came in that tenth shows their events up to a random one."""
+    assert events.times is not None
+    cut = np.quantile(events.times[:: 1 + len(events.times) // 1_000_000], 1 - HELD_SHARE, method="lower")
+    kept = events.times <= cut
+    if kept.all():
+        kept = events.times < cut
+    n_kept = np.diff(offsets_of(kept.view(np.uint8))[events.offsets])
+    teachers = _some((n_kept < events.counts) & (events.counts > 1), rng)
+    theirs = events.take(teachers)
+    n_shown = np.where(n_kept[teachers] > 0, n_kept[teachers], rng.integers(1, theirs.counts))
+    return kept, teachers, _places(theirs, rng, by_time=True) >= n_shown[theirs.users]
+
+
+def _last_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
+    teachers = _some(events.counts > 1, rng)
+    kept = np.ones(len(events.items), bool)
+    kept[events.offsets[teachers + 1] - 1] = False
+    return kept, teachers, ~kept[_positions(events, teachers)]
+
+
+def _random_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
+    teachers = _some(events.counts > 1, rng)
+    theirs = events.take(teachers)
+    n_held = np.maximum(np.round(HELD_SHARE * theirs.counts), 1)
+    held = _places(theirs, rng, by_time=False) < n_held[theirs.users]
+    kept = np.ones(len(events.items), bool)
+    kept[_positions(events, teachers)] = ~held
+    return kept, teachers, held
+
+
+def _some(suitable: Mask, rng: np.random.Generator) -> Codes:
+    return np.sort(rng.permutation(np.flatnonzero(suitable))[:TEACHERS]).astype(np.int32)
+
+
+def _positions(events: Timeline, users: Codes) -> Longs:
+    """Of these users' events."""
+    counts = events.counts[users]
+    return np.repeat(events.offsets[users] - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
+
+
+def _places(events: Timeline, rng: np.random.Generator, by_time: bool) -> Longs:
+    """Each event's place among its user's. Equal times, as in a cart, come in a random order."""
+    times = [events.times] if by_time and events.times is not None else []
+    order = np.lexsort([rng.random(len(events.items)), *times, events.users])
+    places = np.empty(len(order), np.int64)
+    places[order] = np.arange(len(order)) - events.offsets[events.users]
+    return places
+
+
+def entries_of(kept: Timeline, events: Timeline, rows: Rows) -> Rows:
+    """Those of `rows` that have events in `kept`, each with the share of its value that those make up."""
+    shares = np.ones(len(rows.indices), np.float32)
+    changed = np.flatnonzero(kept.counts < events.counts).astype(np.int32)
+    for start, stop in row_ranges(offsets_of(events.counts[changed]), 1 << 20):
+        users = changed[start:stop]
+        entries = Timeline(rows.offsets, rows.indices)
+        theirs = entries.take(users)
+        keys = theirs.users.astype(np.int64) << 32 | theirs.items
+        part, whole = (_events_per_key(timeline.take(users), keys) for timeline in (kept, events))
+        shares[_positions(entries, users)] = part / np.maximum(whole, 1)
+    left = shares > 0
+    offsets = offsets_of(left.view(np.uint8))[rows.offsets]
+    weights = None if rows.weights is None else rows.weights[left]
+    return Rows(offsets, rows.indices[left], (rows.values * shares)[left], weights, rows.n_columns)
+
+
+def _events_per_key(events: Timeline, keys: Longs) -> Longs:
+    places = np.searchsorted(keys, events.users.astype(np.int64) << 32 | events.items)
+    return np.bincount(places, minlength=len(keys))

@@ -1,0 +1,148 @@
+"""`Recommender`'s parameters, and the steps of its fit."""
+
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from fastmf._system.checks import check_choice
+from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.cpu import CpuBackend
+from fastmf.data.matrix import Matrix
+from fastmf.data.timeline import Timeline
+from fastmf.fitted.reranker.item_statistics import ItemStatistics
+from fastmf.fitted.reranker.network import Network
+from fastmf.fitted.reranker.scorer import Reranker
+from fastmf.fitted.reranker.signals import Signals
+from fastmf.models.factorization import Factorization, NumberOrAuto
+from fastmf.models.implicit.implicit_als import ImplicitALS
+from fastmf.models.implicit.objective import ImplicitFactors
+from fastmf.models.implicit.training import ImplicitAlternation
+from fastmf.models.item_regression import Ridge, events_of, on_this_machine, regress_items
+from fastmf.models.recommender.inner_split import TASKS, entries_of, inner_split, task_for
+from fastmf.models.recommender.teaching import Course
+from fastmf.models.recommender.transitions import Transitions
+from fastmf.selection.loop import Loop
+from fastmf.selection.training import Job
+
+RIDGE = Ridge(neighbors=96, regularization=25, dropout=2)
+INNER_EPOCHS = 5
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class Recommender(Factorization):
+    """Lists for clicks, plays and purchases, with nothing to tune.
+
+    `ImplicitALS`, `ItemRegression` and, with times, what follows what and what is popular lately propose a
+    few hundred candidates for each user. A small network orders them. It learns on a split of the data that
+    suits the `task`:
+
+    - "future": what users do after the log ends
+    - "next": each user's very next event
+    - "missing": pairs that the log lacks, in no order
+
+    "auto" is "future" with times and "missing" without. The other parameters are those of the `ImplicitALS`
+    within, and so are `validation`, `callback`, `checkpoint`, `init`, `history_` and the factors.
+
+    >>> import fastmf
+    >>> log = {"user": [1, 1, 2, 2, 3], "item": ["tea", "milk", "tea", "milk", "tea"]}
+    >>> fastmf.Recommender().fit(log).recommend([3], n=1)["item"].to_pylist()
+    ['milk']
+    """
+
+    IMPLICIT: ClassVar[bool] = True
+    USES_TIMES: ClassVar[bool] = True
+
+    rank: int | Literal["auto"] = field(default="auto", kw_only=False)  # type: ignore[assignment]
+    task: Literal["auto", "future", "next", "missing"] = "auto"
+    regularization: NumberOrAuto = "auto"
+    nonnegative: bool = False
+    alpha: NumberOrAuto = "auto"
+    confidence: Literal["auto", "binary", "log", "linear"] = "auto"
+    damping: NumberOrAuto = "auto"
+    solver: Literal["cg", "cholesky"] = "cg"
+
+    @property
+    def _als(self) -> ImplicitALS:
+        als = ImplicitALS()
+        return als.set_params(**{name: getattr(self, name) for name in als.get_params()})
+
+    def _check_parameters(self) -> None:
+        self._als._check_parameters()
+        check_choice("task", self.task, ("auto", *TASKS))
+
+    def _check_takes_features(self) -> None:
+        self._als._check_takes_features()
+
+    def _begin(self, job: Job) -> ImplicitAlternation:
+        """The factors stay personal where popularity ranks better: the network weighs the two."""
+        choice = self._als._choice(job)
+        return ImplicitAlternation(job, choice.rank, choice.objective, self.solver == "cholesky")
+
+    def _learn(self, job: Job, loop: Loop) -> Reranker:
+        backend = on_this_machine(job.backend, self)
+        events = events_of(backend)
+        task = task_for(self.task, events)
+        factors = super()._learn(job, loop)
+        assert isinstance(factors, ImplicitFactors)
+        signals = self._signals(factors, backend, events)
+        return Reranker(signals, *self._networks(job, backend, events, task, factors), task)
+
+    def _signals(self, factors: ImplicitFactors, backend: CpuBackend, events: Timeline) -> Signals:
+        n_items = backend.shape[ITEMS]
+        tables = [regress_items(backend, RIDGE, self.verbose)]
+        backend.release()
+        if events.times is not None:
+            transitions = Transitions(events, n_items, backend.n_threads, self.verbose)
+            tables += [transitions.within(20, backward=0.4, n=64), transitions.within(2, backward=0, n=32)]
+        return Signals(factors, tables, ItemStatistics.of(events, n_items))
+
+    def _networks(
+        self, job: Job, backend: CpuBackend, events: Timeline, task: str, final: ImplicitFactors
+    ) -> tuple[Network, Network | None]:
+        """The signals are fitted once more, from nothing: `init` may have seen what is held out."""
+        split = inner_split(events, task, np.random.default_rng(job.seed))
+        kept = events.where(split.kept)
+        inner = CpuBackend(
+            Matrix(*backend.ids, entries_of(kept, events, backend.rows(USERS))), backend.n_threads
+        )
+        training = ImplicitAlternation(
+            replace(job, backend=inner, init=None), final.rank, final.objective, exact=False
+        )
+        epochs = min(self.epochs or INNER_EPOCHS, INNER_EPOCHS)
+        factors = Loop(label="inner fit", verbose=self.verbose).fit(training, epochs)
+        assert isinstance(factors, ImplicitFactors)
+        signals = self._signals(factors, inner, kept)
+        return Course(signals, split, job.seed, backend.n_threads, self.verbose).networks()
+
+    @property
+    def regularization_(self) -> float:
+        return self._factors_as(ImplicitFactors).objective.regularization
+
+    @property
+    def alpha_(self) -> float:
+        return self._factors_as(ImplicitFactors).objective.alpha
+
+    @property
+    def confidence_(self) -> str:
+        return self._factors_as(ImplicitFactors).objective.confidence
+
+    @property
+    def damping_(self) -> float:
+        return self._factors_as(ImplicitFactors).objective.damping
+
+    @property
+    def task_(self) -> str:
+        return self._reranker.task
+
+    @property
+    def ranking_(self) -> str:
+        """What orders the new items: "learned", or the name of the one signal that did better."""
+        return self._reranker.network.name
+
+    @property
+    def _reranker(self) -> Reranker:
+        scorer = self._fitted.scorer
+        if not isinstance(scorer, Reranker):
+            raise TypeError("this Recommender holds another method's scorer")
+        return scorer

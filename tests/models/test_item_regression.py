@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import fastmf
+from fastmf.models import item_regression
+from tests.logs import shop_log
+
+
+def plain_weights(X, regularization, dropout):
+    counts, per_user = X.sum(axis=0), X.sum(axis=1)
+    weights = per_user**-item_regression.USER_DAMPING
+    gram = X.T * (weights / np.average(weights, weights=per_user)) @ X
+    B = np.zeros_like(gram)
+    for j, b in enumerate(B.T):
+        for i in np.argsort(-gram[j] * counts**-item_regression.PARTNER_DAMPING, kind="stable"):
+            if i != j:
+                b[i] = max(gram[i, j] - gram[i] @ b, 0) / (gram[i, i] * (1 + dropout) + regularization)
+    return B * (counts[:, None] / counts) ** item_regression.NOVELTY
+
+
+def test_scores_are_those_of_one_plain_sweep_of_coordinate_descent():
+    X = (np.random.default_rng(0).random((300, 25)) < np.linspace(0.1, 0.6, 25)).astype(float)
+    X[:, -1] = 1
+    model = fastmf.ItemRegression(regularization=3, dropout=0.5).fit(sp.csr_matrix(X))
+    users, items = np.indices(X.shape).reshape(2, -1)
+    scores = model.predict(users, items).reshape(X.shape)
+    np.testing.assert_allclose(scores.clip(0), X @ plain_weights(X, 3, 0.5), atol=1e-5)
+
+
+def test_an_item_that_everyone_has_leads_to_a_bounded_number():
+    users = np.arange(3000)
+    model = fastmf.ItemRegression(5).fit({"user": np.r_[users, users], "item": np.r_[users + 1, 0 * users]})
+    assert len(model.similar_items([0], n=3000)) == 15
+
+
+def test_it_beats_popularity():
+    train, test = fastmf.read(shop_log()).split(0.2)
+    result = fastmf.evaluate(fastmf.ItemRegression().fit(train), test)
+    assert result["ndcg@10"] > 4 * result["baseline_ndcg@10"]
+
+
+@pytest.mark.parametrize("name", ["neighbors", "regularization", "dropout"])
+def test_a_bad_parameter_is_named(name):
+    with pytest.raises(ValueError, match=name):
+        fastmf.ItemRegression(**{name: -1}).fit(shop_log(20))
