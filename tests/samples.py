@@ -17,6 +17,17 @@ def planted(n_users=200, n_items=120, share=0.3, rank=3, noise=0.3, seed=0):
     return {"user": user, "item": item, "rating": 12 + scores[user, item] + rng.normal(0, noise, len(user))}
 
 
+def stars(n_users=400, n_items=300, density=0.15, seed=0):
+    """Whole stars from 1 to 5. Popular items are better, and users differ in how much they rate."""
+    rng = np.random.default_rng(seed)
+    activity, popularity = rng.normal(0, 0.5, n_users), rng.normal(0, 1, n_items)
+    odds = np.exp(activity[:, None] + popularity)
+    user, item = np.nonzero(rng.random(odds.shape) < density * odds / odds.mean())
+    scores = 0.3 * rng.normal(size=(n_users, 3)) @ rng.normal(size=(3, n_items))
+    scores += rng.normal(3.3, 0.4, (n_users, 1)) + rng.normal(0.3 * popularity, 0.3)
+    return {"user": user, "item": item, "rating": rng.normal(scores[user, item], 0.7).round().clip(1, 5)}
+
+
 def clicks(n_users=300, n_items=120, n_groups=6, seed=0):
     """Users who mostly click within their own group of items."""
     rng = np.random.default_rng(seed)

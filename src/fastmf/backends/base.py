@@ -1,10 +1,12 @@
 """What a fit asks of whoever holds the entries and the factors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmf.backends.dense import (
     Doubles,
@@ -22,12 +24,17 @@ from fastmf.backends.dense import (
 from fastmf.backends.equations import Embedding, Equations, with_bias
 from fastmf.backends.summary import Summary
 from fastmf.data.ids.index import Ids
-from fastmf.data.matrix import Matrix, Rows
+from fastmf.data.matrix import Matrix, Rows, offsets_of
 from fastmf.data.read.layout import ColumnLayout
 from fastmf.data.timeline import Timeline
 
 USERS, ITEMS = SIDES = (0, 1)
 ROLES = ("user", "item")
+SAMPLED_VALUES = 1 << 14
+
+Result = TypeVar("Result")
+Scalar = TypeVar("Scalar", bound=np.generic)
+Work = Callable[[slice, Rows, int], Result]  # of a run of rows, their entries, and the number of threads
 
 
 class Backend(ABC):
@@ -61,6 +68,15 @@ class Backend(ABC):
     @abstractmethod
     def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
         """`add_neighbors` over all of one side's rows."""
+
+    @abstractmethod
+    def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
+        """Runs that cover one side's rows in order, each with its result. Those take `n_bytes` in all."""
+
+    def per_row(self, side: int, work: Work[NDArray[Scalar]], out: NDArray[Scalar]) -> NDArray[Scalar]:
+        for run, part in self.map_rows(side, work, out.nbytes):
+            out[run] = part
+        return out
 
     @abstractmethod
     def sample(self, max_entries: int, seed: int) -> Matrix:
@@ -102,6 +118,15 @@ class Backend(ABC):
             ones = padded(np.ones((self.shape[1 - side], 1)))
             totals.append(self.add_neighbors(side, ones, weighted=True)[:, 0].astype(np.float64))
         return totals
+
+    @cached_property
+    def sampled_values(self) -> Doubles:
+        """The stored values of random entries that have any weight, in ascending order."""
+        count = self.summary.count
+        positions = np.random.default_rng(0).choice(count, min(count, SAMPLED_VALUES), replace=False)
+        work = partial(_values_at, positions, offsets_of(self.counts[USERS]))
+        parts = [part for _, part in self.map_rows(USERS, work, 4 * len(positions))]
+        return np.sort(np.concatenate(parts)).astype(np.float64)
 
     @cached_property
     def typical_rows(self) -> list[Indices]:
@@ -154,3 +179,8 @@ class Backend(ABC):
         """vectors ← vectors @ matrix, in place unless the width changes."""
         same_width = padded_width(matrix.shape[1]) == own.vectors.shape[1]
         own.vectors = multiply(own.vectors, matrix, self.n_threads, own.vectors if same_width else None)
+
+
+def _values_at(positions: Longs, offsets: Longs, run: slice, rows: Rows, n_threads: int) -> Floats:
+    here = positions[(positions >= offsets[run.start]) & (positions < offsets[run.stop])] - offsets[run.start]
+    return rows.values[here if rows.weights is None else here[rows.weights[here] > 0]]

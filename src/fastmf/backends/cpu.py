@@ -1,16 +1,19 @@
 """The back end for entries in this process's memory, or mapped into it from a store."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 import xxhash
 
 from fastmf._system.limits import require_memory
-from fastmf.backends.base import USERS, Backend
+from fastmf.backends.base import USERS, Backend, Result, Work
 from fastmf.backends.dense import Floats, Indices, Longs
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
 from fastmf.backends.summary import Summary
-from fastmf.data.matrix import Matrix, Rows, key_counts
+from fastmf.data.matrix import Matrix, Rows, key_counts, row_ranges
+
+RUN_ENTRIES = 1 << 22  # bounds the memory that the work on a run of rows may take
 
 
 def sampled_users(counts: Longs, max_entries: int, seed: int) -> Indices:
@@ -22,7 +25,9 @@ def sampled_users(counts: Longs, max_entries: int, seed: int) -> Indices:
 
 
 class CpuBackend(Backend):
-    def __init__(self, matrix: Matrix, n_threads: int) -> None:
+    def __init__(self, matrix: Matrix, n_threads: int, seen: Rows | None = None) -> None:
+        """`seen` is for a matrix that lacks some of the pairs which its users have seen."""
+        self._seen = seen or matrix.by_user
         self.matrix, self.n_threads = matrix, n_threads
         self.ids = matrix.users, matrix.items
         self.origin = matrix.origin
@@ -54,6 +59,12 @@ class CpuBackend(Backend):
     def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
         return add_neighbors(self.rows(side), vectors, weighted, self.n_threads)
 
+    def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
+        rows = self.rows(side)
+        for start, stop in row_ranges(rows.offsets, RUN_ENTRIES):
+            run = slice(start, stop)
+            yield run, work(run, rows.run(run), self.n_threads)
+
     def sample(self, max_entries: int, seed: int) -> Matrix:
         by_user = self.matrix.by_user
         if len(by_user.indices) <= max_entries and by_user.indices.flags.writeable:
@@ -69,7 +80,7 @@ class CpuBackend(Backend):
         return digest.hexdigest()
 
     def seen(self) -> Rows:
-        return self.matrix.by_user
+        return self._seen
 
     def release(self) -> None:
         self._by_item = self.matrix.by_item

@@ -2,7 +2,7 @@
 
 import math
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from fastmf._system.limits import require_memory
 from fastmf._system.threads import thread_count
 from fastmf.backends import spark_blocks as blocks
-from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
+from fastmf.backends.base import ITEMS, SIDES, USERS, Backend, Result, Work
 from fastmf.backends.cpu import sampled_users
 from fastmf.backends.dense import Floats, zeros
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
@@ -146,6 +146,9 @@ class SparkBackend(Backend):
         sums = self._each_block(side, _add_neighbors, vectors, weighted)
         return np.concatenate(sums, out=zeros(self.shape[side], vectors.shape[1]))
 
+    def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
+        return iter(self._each_block(side, _map_rows, work))
+
     def rows_of(self, users: NDArray[np.integer], purpose: str) -> Rows:
         """These users' rows, brought to the driver. The users ascend."""
         counts = self.counts[USERS][users]
@@ -186,6 +189,10 @@ def _solve(block: Block, equations: Equations, own: Embedding, other: Embedding,
 
 def _add_neighbors(block: Block, vectors: Floats, weighted: bool) -> Floats:
     return add_neighbors(block.rows, vectors, weighted, thread_count(None))
+
+
+def _map_rows(block: Block, work: Work[Result]) -> tuple[slice, Result]:
+    return block.run, work(block.run, block.rows, thread_count(None))
 
 
 def _take(block: Block, users: NDArray[np.integer]) -> list[NDArray[Any]]:

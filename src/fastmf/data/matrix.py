@@ -91,6 +91,19 @@ class Rows:
             sparse.copy_rows(source.view(np.int32), starts, new.offsets, target.view(np.int32))
         return new
 
+    def run(self, rows: slice) -> "Rows":
+        """A view of these consecutive rows."""
+        offsets = self.offsets[rows.start : rows.stop + 1]
+        return self._entries(offsets - offsets[0], slice(offsets[0], offsets[-1]))
+
+    def where(self, kept: NDArray[np.bool_]) -> "Rows":
+        """A copy of the entries for which `kept` is true."""
+        return self._entries(self.offsets - np.searchsorted(np.flatnonzero(~kept), self.offsets), kept)
+
+    def _entries(self, offsets: NDArray[np.int64], entries: slice | NDArray[np.bool_]) -> "Rows":
+        weights = None if self.weights is None else self.weights[entries]
+        return Rows(offsets, self.indices[entries], self.values[entries], weights, self.n_columns)
+
     @property
     def entry_arrays(self) -> list[NDArray[np.number]]:
         """The indices, the values and, if there are any, the weights."""

@@ -28,6 +28,7 @@ from fastmf.fitted.scorer import Scorer
 from fastmf.models.als import ALS
 from fastmf.models.base import Model
 from fastmf.models.implicit.implicit_als import ImplicitALS
+from fastmf.models.outliers import without_outliers
 from fastmf.selection.holdout import Holdout
 from fastmf.selection.training import Job
 from fastmf.selection.warm_path import WarmPath
@@ -61,6 +62,8 @@ class Fold:
         self, model: Model, data: Interactions, held: Mask, metric: Metric, seed: int, threads: int
     ) -> None:
         backend = open_backend(data.take(~held), model.IMPLICIT, model.USES_TIMES, threads)
+        if not model.IMPLICIT:
+            backend = without_outliers(backend)
         assert isinstance(backend, CpuBackend)
         if backend.summary.weight == 0:
             raise ValueError("there is nothing to fit: a fold leaves no entry with any weight")

@@ -32,6 +32,7 @@ from fastmf.fitted.lists import Batches, Lists, as_table
 from fastmf.fitted.rules import Rules
 from fastmf.fitted.scorer import Scorer
 from fastmf.fitted.side_features import SideFeatures
+from fastmf.models.outliers import without_outliers
 from fastmf.selection.checkpoint import checkpoint_for
 from fastmf.selection.holdout import held_out, validation_for
 from fastmf.selection.loop import Callback, Loop
@@ -139,7 +140,8 @@ class Model(Estimator):
                 f"the column {source.columns['value']!r} looks like counts, which {type(self).__name__} will "
                 "fit as ratings: for lists of what users will choose, use Recommender"
             )
-        return open_backend(source, self.IMPLICIT, self.USES_TIMES, self._threads)
+        backend = open_backend(source, self.IMPLICIT, self.USES_TIMES, self._threads)
+        return backend if self.IMPLICIT else without_outliers(backend)
 
     def _lacks_ratings(self, data: Described | SparkEntries) -> bool:
         return not self.IMPLICIT and "user" in data.columns and "value" not in data.columns

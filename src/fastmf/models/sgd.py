@@ -3,6 +3,7 @@
 uᵢ += stepᵢ (e vⱼ − λuᵢ),  vⱼ += stepⱼ (e uᵢ − λvⱼ),  and likewise the biases.
 """
 
+import sys
 from dataclasses import dataclass
 
 import numpy as np
@@ -82,7 +83,8 @@ class Descent(Training):
 
     def __init__(self, job: Job, model: SGD, penalty: Penalty) -> None:
         backend = job.backend
-        assert isinstance(backend, CpuBackend)
+        if not isinstance(backend, CpuBackend):  # a store without its outliers
+            backend = CpuBackend(backend.sample(sys.maxsize, 0), backend.n_threads)
         low, high = starting_spread(model.rank, penalty.nonnegative)
         super().__init__(job, model.rank, model.biases, (low / 3, high / 3))
         self.penalty, self.seed = penalty, job.seed

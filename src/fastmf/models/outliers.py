@@ -1,0 +1,75 @@
+"""Ratings far outside the scale: typos, and codes such as 99 or -1 for "no answer".
+
+From the middle of the sorted values outwards, the scale ends at the first gap that is wide beside what lies
+before it. A long tail has no such gap, and is left to the noise model.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from fastmf._system.warning import warn
+from fastmf.backends.base import ITEMS, USERS, Backend
+from fastmf.backends.dense import Doubles, Floats
+from fastmf.backends.sieve import Sieve, sieved
+from fastmf.data.matrix import Rows
+
+MIN_ENTRIES = 50  # Fewer show no scale.
+MIN_OWN_SCALE = 5  # An item with so many far values, and hardly any others, has a scale of its own.
+N_NAMED = 5
+
+
+def upper_fence(values: Doubles, first: int) -> float:
+    """Where the far values begin in the top eighth of these ascending ones, if the scale includes `first`."""
+    places = np.arange(len(values) - 1 - len(values) // 8, len(values))
+    edges = values[places]
+    spans = edges - values[first]
+    tails = edges - values[places - max(10, len(values) // 100)]
+    # Few distinct values say little about the steps of their scale: 1, 2, 3, 5 may well be one.
+    steps = np.cumsum(np.diff(values, prepend=values[0]) > 0)
+    few = steps[places] - steps[first] < 4
+    fences = edges + np.maximum(np.where(few, 3.5, 0.5) * spans, 3 * tails)
+    following = np.append(values[places[1:]], np.inf)
+    ends = np.flatnonzero((following >= fences) & (spans > 0))
+    return float(fences[ends[0]]) if len(ends) else np.inf
+
+
+def fences(values: Doubles) -> Sieve:
+    """Each end is judged beside the whole scale, as far as the other end shows it."""
+    negated = -values[::-1]
+    low = -upper_fence(negated, len(values) // 8)
+    high = upper_fence(values, int((values <= low).sum()))
+    low = -upper_fence(negated, int((values >= high).sum()))
+    return Sieve(low, high)
+
+
+def without_outliers(backend: Backend) -> Backend:
+    """`backend` itself if its values are all on one scale. The others are named in a warning."""
+    summary = backend.summary
+    if len(backend.sampled_values) < MIN_ENTRIES:
+        return backend
+    sieve = fences(backend.sampled_values)
+    if sieve.low < summary.low and summary.high < sieve.high:
+        return backend
+    clean = sieved(backend, sieve)
+    counts = backend.counts[ITEMS]
+    n_far = counts - clean.counts[ITEMS]
+    own_scale = (n_far >= MIN_OWN_SCALE) & (n_far >= 0.9 * counts)
+    if 2 * n_far[own_scale].sum() >= n_far.sum():
+        return backend
+
+    far = np.concatenate([part for _, part in backend.map_rows(USERS, partial(_far, sieve), 4 * n_far.sum())])
+    distinct, repeats = np.unique(far, return_counts=True)
+    names = [f"{backend.origin + float(value):g}" for value in distinct[np.argsort(-repeats)[:N_NAMED]]]
+    if len(distinct) > N_NAMED:
+        names.append("others")
+    low, high = clean.bounds
+    warn(
+        f"{len(far):,} of {summary.count:,} ratings lie far outside the scale from {low:g} to {high:g}, "
+        f"and were left out as typos or codes: {', '.join(names)}"
+    )
+    return clean
+
+
+def _far(sieve: Sieve, run: slice, rows: Rows, n_threads: int) -> Floats:
+    return rows.values[(rows.values <= sieve.low) | (rows.values >= sieve.high)]
