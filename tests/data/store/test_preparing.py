@@ -13,7 +13,7 @@ SMALL = {"user": [1, 2], "item": [1, 1], "rating": [3, 4]}
 
 @pytest.mark.parametrize("implicit", [False, True])
 @pytest.mark.parametrize(
-    ("rule", "memory"), [(None, "1.4MB"), ("first", "1367 KiB"), ("mean", 1.4e6), (None, None)]
+    ("rule", "memory"), [(None, "1.6MB"), ("first", "1563 KiB"), ("mean", 1.6e6), (None, None)]
 )
 def test_a_store_holds_the_matrix_that_reading_gives(
     rule, memory, implicit, ratings, tmp_path, small_pieces, assert_same_rows

@@ -17,25 +17,29 @@ class Spill:
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-        self._contents: list[dict[str, tuple[np.dtype[np.number], int]]] = []
+        self._batches: list[tuple[int, dict[str, np.dtype[np.number]]]] = []  # Their lengths and types.
 
     def close(self) -> None:
         self._file.close()
 
     def append(self, batch: Arrays) -> None:
-        self._contents.append({name: (array.dtype, len(array)) for name, array in batch.items()})
+        types = {name: array.dtype for name, array in batch.items()}
+        if self._batches and types == self._batches[-1][1]:
+            types = self._batches[-1][1]  # One copy serves a long run of batches.
+        self._batches.append((len(next(iter(batch.values()))), types))
         self._file.writelines(np.ascontiguousarray(array).data for array in batch.values())
 
     @property
     def dtypes(self) -> dict[str, np.dtype[np.number]]:
         """For each name, a type that holds all its batches."""
-        return {name: np.result_type(*{c[name][0] for c in self._contents}) for name in self._contents[0]}
+        names = self._batches[0][1]
+        return {name: np.result_type(*{types[name] for _, types in self._batches}) for name in names}
 
     def drain(self) -> Iterator[Arrays]:
         with self._file as file:
             file.seek(0)
-            for content in self._contents:
-                yield {name: np.fromfile(file, dtype, n) for name, (dtype, n) in content.items()}
+            for length, types in self._batches:
+                yield {name: np.fromfile(file, dtype, length) for name, dtype in types.items()}
 
 
 def in_row_ranges(

@@ -30,7 +30,7 @@ from fastmf.data.store.writing import RowWriter, checksum_of, replacing_store, w
 from fastmf.data.timeline import Timeline
 
 BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
-BYTES_PER_EVENT = 64  # More, to sort it by time as well.
+BYTES_PER_EVENT = 24  # More, to sort it by time as well.
 PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
 LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everything.
 
@@ -95,7 +95,6 @@ class _Job:
         self.n_rows = self.repeats = self.returns = 0
         self.low, self.high = math.inf, -math.inf
         self.earliest = math.inf  # Of the events' times.
-        self.entry_bytes = BYTES_PER_ENTRY
         self.user_counts = np.zeros(0, np.int64)
         self.id_bytes, self.n_threads = 0, thread_count(None)
         self.reserve = min(PROCESS_BYTES, budget / 2)
@@ -114,7 +113,6 @@ class _Job:
             self.returns += int(np.count_nonzero(values < 0)) if self.counts else 0
             if "time" in batch:
                 self.earliest = np.fmin.reduce(self._event_times(batch)[1], initial=self.earliest)
-                self.entry_bytes = BYTES_PER_ENTRY + BYTES_PER_EVENT
             n_users = int(batch["user"].max()) + 1
             if n_users > len(self.user_counts):
                 self.user_counts = np.concatenate([self.user_counts, np.zeros(n_users, np.int64)])
@@ -127,16 +125,17 @@ class _Job:
         if self.n_rows == 0:
             raise ValueError("there are no entries to prepare")
 
-    def capacity(self, longest_row: int) -> int:
+    def capacity(self, longest_row: int, timed: bool = False) -> int:
         """How many entries may be sorted at once. A row is never cut."""
-        need = self.id_bytes + max(self.entry_bytes * longest_row, BYTES_PER_ENTRY * 4096)
+        entry_bytes = BYTES_PER_ENTRY + timed * BYTES_PER_EVENT
+        need = self.id_bytes + entry_bytes * max(longest_row, 4096)
         if need + self.reserve > self.budget:
             total = need + min(PROCESS_BYTES, need)
             raise ValueError(
                 f"the ids and the longest row need at least {math.ceil(total / 1e6):,} MB, "
                 f"but the memory limit is {self.budget / 1e6:g} MB"
             )
-        room = int(min((self.budget - self.reserve - self.id_bytes) / self.entry_bytes, MAX_ENTRIES))
+        room = int(min((self.budget - self.reserve - self.id_bytes) / entry_bytes, MAX_ENTRIES))
         return room if room >= self.n_rows else min(room, LARGEST_RANGE)
 
     def write(
@@ -229,7 +228,8 @@ class _Job:
         width: int,
     ) -> Iterator[tuple[int, Grouped, Arrays]]:
         """For each range of `key`: its start, its sorted entries and their columns."""
-        capacity, other = self.capacity(int(counts.max())), "item" if key == "user" else "user"
+        capacity = self.capacity(int(counts.max()), timed="time" in dtypes)
+        other = "item" if key == "user" else "user"
         for start, stop, entries in in_row_ranges(batches, key, counts, dtypes, capacity, self.folder):
             entries[key] -= start
             grouped = Grouped.of(entries[key], entries[other], (stop - start, width), self.n_threads)
