@@ -30,6 +30,12 @@ def test_gaps_are_filled_and_all_else_is_spelled_as_it_was(rows):
     assert filled == LINES
 
 
+@pytest.mark.parametrize(("option", "wanted"), [("", 29), ("--no-clip", 60)])
+def test_estimates_stay_inside_the_columns_range_unless_asked_otherwise(rows, option, wanted):
+    Path("line.csv").write_text("a,b\n" + "".join(f"{n},{n}\n" for n in range(30)) + "60,\n")
+    assert float(rows(f"impute line.csv {option}")[-1]["b"]) == pytest.approx(wanted, abs=3)
+
+
 def test_parquet_gets_numbers(run):
     run("impute table.csv -o out.parquet")
     table = pq.read_table("out.parquet")

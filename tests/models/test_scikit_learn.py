@@ -1,17 +1,22 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import optuna
 import pandas as pd
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import load_wine
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
+from sklearn.utils.estimator_checks import check_estimator
 
 import fastmf
 
@@ -123,3 +128,48 @@ def test_the_imputer_gives_the_frames_that_set_output_asks_for(wine, library):
     for filled in (pipeline.fit_transform(table.to_numpy()), columns.fit_transform(table)):
         assert type(filled).__module__.startswith(library)
         assert_allclose(filled.to_numpy(), fastmf.LowRankImputer().fit_transform(table), rtol=1e-4)
+
+
+OTHER_WORDS = "The input is refused with a ValueError, but not in scikit-learn's words."
+EXCEPTIONS = {
+    "check_complex_data": "Complex numbers are refused with a TypeError, as text is.",
+    "check_estimators_empty_data_messages": OTHER_WORDS,
+    "check_fit2d_predict1d": OTHER_WORDS,
+    "check_requires_y_none": OTHER_WORDS,
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("name", ["LinearRegression", "LowRankImputer"])
+def test_scikit_learns_own_checks_pass(name):
+    results = check_estimator(getattr(fastmf, name)(), on_fail=None)
+    assert len(results) > 40
+    assert {result["check_name"] for result in results if result["status"] == "failed"} <= EXCEPTIONS.keys()
+
+
+def test_use_before_fit_raises_scikit_learns_error(model):
+    for use in (fastmf.LinearRegression().predict, fastmf.LowRankImputer().transform, model.predict):
+        with pytest.raises(NotFittedError):
+            use([[1, 2]])
+
+
+def test_an_estimator_does_not_load_scikit_learn():
+    code = "import sys, fastmf; fastmf.LowRankImputer().fit_transform([[1], [2]]); print(*sys.modules)"
+    assert "sklearn" not in subprocess.check_output([sys.executable, "-c", code], text=True).split()
+
+
+def test_weights_are_routed_to_a_regression_that_asks_for_them():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.standard_normal((30, 2)), rng.standard_normal(30), rng.random(30)
+    with sklearn.config_context(enable_metadata_routing=True):
+        with pytest.raises(ValueError, match="not explicitly set as requested"):
+            make_pipeline(fastmf.LinearRegression()).fit(X, y, sample_weight=weights)
+        asking = fastmf.LinearRegression().set_fit_request(sample_weight=True)
+        pipeline = make_pipeline(fastmf.LowRankImputer(), asking.set_score_request(sample_weight=True))
+        search = GridSearchCV(pipeline, {"linearregression__ridge": [0]}).fit(X, y, sample_weight=weights)
+    assert_allclose(search.best_estimator_[-1].coef_, fastmf.LinearRegression().fit(X, y, weights).coef_)
+
+
+def test_the_imputer_follows_the_output_that_is_set_for_all_transformers():
+    with sklearn.config_context(transform_output="pandas"):
+        assert list(fastmf.LowRankImputer().fit_transform(np.eye(2)).columns) == ["x0", "x1"]

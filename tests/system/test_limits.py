@@ -11,11 +11,17 @@ def container(tmp_path, monkeypatch):
     """Lays out control-group files as a container with 64 CPUs would show them."""
 
     def lay_out(own, files):
-        for name, text in {"own": own, **files}.items():
+        mounts = f"""\
+20 1 8:1 / / rw - ext4 /dev/sda1 rw
+30 20 0:26 / {tmp_path} rw shared:4 - cgroup2 cgroup2 rw
+31 20 0:27 /docker/abc {tmp_path}/cpu,cpuacct rw - cgroup cgroup rw,cpuacct,cpu
+32 20 0:28 / {tmp_path}/cpu rw - cgroup cgroup rw,cpu
+"""
+        for name, text in {"own": own, "mounts": mounts, **files}.items():
             (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
             (tmp_path / name).write_text(text)
 
-    monkeypatch.setattr(limits, "CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(limits, "MOUNTS", tmp_path / "mounts")
     monkeypatch.setattr(limits, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(64), raising=False)
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
@@ -34,6 +40,11 @@ def container(tmp_path, monkeypatch):
             "3:cpu,cpuacct:/x",
             {"cpu,cpuacct/cpu.cfs_quota_us": "400000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
             4,
+        ),
+        (
+            "3:cpuacct,cpu:/docker/abc/job",
+            {"cpu,cpuacct/job/cpu.cfs_quota_us": "200000", "cpu,cpuacct/job/cpu.cfs_period_us": "100000"},
+            2,
         ),
         ("3:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
     ],

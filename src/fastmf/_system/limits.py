@@ -7,8 +7,18 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-CGROUP_ROOT = Path("/sys/fs/cgroup")
 OWN_CGROUPS = Path("/proc/self/cgroup")
+MOUNTS = Path("/proc/self/mountinfo")
+
+
+def _mounts(controller: str) -> Iterator[tuple[Path, Path]]:
+    """Where this controller of version 1, or for "" version 2, is mounted, and the group seen there."""
+    for line in os.fsdecode(MOUNTS.read_bytes()).splitlines():
+        mount, _, filesystem = line.partition(" - ")
+        kind, options = filesystem.split()[0], filesystem.split()[-1].split(",")
+        if (kind == "cgroup" and controller in options) or (kind == "cgroup2" and not controller):
+            group, folder = (Path(field.replace(r"\040", " ")) for field in mount.split()[3:5])
+            yield folder, group
 
 
 def _cgroup_folders(controller: str) -> Iterator[Path]:
@@ -16,9 +26,11 @@ def _cgroup_folders(controller: str) -> Iterator[Path]:
     with suppress(OSError):
         for line in OWN_CGROUPS.read_text().splitlines():
             _, controllers, group = line.split(":", 2)
-            if not controllers or controller in controllers.split(","):
-                own = Path(group.lstrip("/"))
-                yield from (CGROUP_ROOT / controllers / folder for folder in (own, *own.parents))
+            if controllers and controller not in controllers.split(","):
+                continue
+            for mount, top in _mounts(controller if controllers else ""):
+                own = Path(group).relative_to(top) if Path(group).is_relative_to(top) else Path()
+                yield from (mount / folder for folder in (own, *own.parents))
 
 
 def _numbers(folder: Path, *names: str) -> list[int]:

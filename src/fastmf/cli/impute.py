@@ -23,6 +23,9 @@ if TYPE_CHECKING:
     "--header/--no-header", default=None, help="Whether the first row holds names. [default: guess]"
 )
 @click.option("--rank", type=int, metavar="N", help="The most dimensions to use.")
+@click.option(
+    "--clip/--no-clip", default=None, help="Keep estimates inside each column's range. [default: clip]"
+)
 @options.seed
 @options.threads
 def impute(

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from fastmf._kernels.float64 import simd
 from fastmf._system.checks import check_choice, check_number
-from fastmf._system.estimator import Estimator
+from fastmf._system.estimator import WeightedEstimator
 from fastmf._system.threads import ENTRY_WORK, blas_limit, thread_count, useful_threads
 from fastmf.linear import inputs
 from fastmf.linear.frames import Columns, is_frame
@@ -18,7 +18,7 @@ from fastmf.linear.problem import Problem
 
 
 @dataclass(eq=False, repr=False)
-class LinearRegression(Estimator):
+class LinearRegression(WeightedEstimator):
     """Minimizes Σᵢ wᵢ (yᵢ − intercept − xᵢ·coef)² + ridge ‖coef‖², by any method of `lstsq`.
 
     Attributes:
@@ -79,7 +79,8 @@ class LinearRegression(Estimator):
         blocks = [as_matrix("X", block) for block in (columns.blocks if columns else [X])]
         width = sum(block.shape[1] for block in blocks)
         if width != self.n_features_in_:
-            raise ValueError(f"X has {width} features, but the model was fitted on {self.n_features_in_}")
+            expected = f"is expecting {self.n_features_in_} features as input"
+            raise ValueError(f"X has {width} features, but LinearRegression {expected}")
         predicted = _product(blocks, self.coef_) + self.intercept_
         # NaN and infinity in X end up here, so X needs no pass of its own.
         if not np.isfinite(predicted).all():

@@ -79,7 +79,7 @@ def test_real_tables_are_filled_better_than_by_iterative_imputer(name):
 )
 def test_the_error_is_near_the_noise(shape, rank, noise, most):
     table = low_rank(*shape, rank, noise)
-    assert error(fill(gappy := hide(table)), table, gappy) < most
+    assert error(fill(gappy := hide(table), clip=False), table, gappy) < most
 
 
 def test_rank_is_an_upper_limit():
@@ -106,7 +106,7 @@ def test_a_column_that_is_mostly_missing_is_learned_from_its_known_cells():
     table[:, 0] = table[:, 1] + table[:, 2] + 0.1 * table[:, 0]
     gappy = table.copy()
     gappy[100:, 0] = NAN
-    assert error(fill(gappy), table, gappy) < 0.13
+    assert error(fill(gappy, clip=False), table, gappy) < 0.13
 
 
 def test_units_do_not_matter():
@@ -165,9 +165,19 @@ def test_tiny_tables_get_their_means(X, wanted):
     assert_allclose(fill(X), wanted)
 
 
-def test_a_column_without_negative_values_gets_none():
-    imputer = LowRankImputer().fit([[n, n] for n in range(30)])
-    assert_allclose(imputer.transform([[-9, NAN], [60, NAN]])[:, 1], [0, 60], atol=0.5)
+@pytest.mark.parametrize("rank", [2, 128])
+def test_a_flag_and_a_percentage_stay_inside_their_ranges(rank):
+    table = low_rank(rank=1)
+    table[:, 0], table[:, 1] = table[:, 0] > 0, (50 + 40 * table[:, 1] / table[:, 1].std()).clip(0, 100)
+    filled, free = (fill(hide(table), rank=rank, clip=clip)[:, :2] for clip in (True, False))
+    assert (filled.min(axis=0).tolist(), filled.max(axis=0).tolist()) == ([0, 0], [1, 100])
+    assert (free.max(axis=0) > [1, 100]).all()
+
+
+@pytest.mark.parametrize(("clip", "wanted"), [(True, [0, 29]), (False, [-9, 60])])
+def test_new_rows_keep_to_the_range_of_the_fit_unless_asked_otherwise(clip, wanted):
+    imputer = LowRankImputer(clip=clip).fit([[n, n] for n in range(30)])
+    assert_allclose(imputer.transform([[-9, NAN], [60, NAN]])[:, 1], wanted, atol=0.5)
     assert np.isfinite(imputer.transform([[1e200, NAN]])).all()
 
 
@@ -230,7 +240,7 @@ def test_other_columns_than_the_fits_are_refused(columns, message):
     imputer = LowRankImputer().fit(frame[list("abc")])
     with pytest.raises(ValueError, match=message):
         imputer.transform(frame[list(columns)])
-    with pytest.raises(ValueError, match="4 columns, but the imputer was fitted on 3"):
+    with pytest.raises(ValueError, match="4 features, but LowRankImputer is expecting 3"):
         imputer.transform(frame.to_numpy())
     assert imputer.fit(frame.to_numpy()).get_feature_names_out().tolist() == ["x0", "x1", "x2", "x3"]
 

@@ -4,6 +4,7 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from fastmf.backends.dense import Doubles
 from fastmf.data.arrays import nulls, plain, to_arrow, to_numpy
@@ -25,13 +26,14 @@ class GappyArray:
         if self.numbers.ndim != 2:
             raise ValueError(f"X must have rows and columns, not the shape {self.numbers.shape}")
 
-    def filled(self, estimates: Doubles) -> Any:
+    def filled(self, estimates: Doubles) -> NDArray[np.generic]:
         cells, gaps = np.array(self.source), np.isnan(self.numbers)
         if cells.dtype == object or (cells.dtype.kind != "f" and gaps.any()):
             cells = cells.astype(object)  # Python compares an integer with a float exactly.
             if (cells[~gaps] == self.numbers[~gaps]).all():
                 cells = self.numbers.copy()
-        cells.put(at := np.flatnonzero(gaps), estimates.take(at))
+        places = np.flatnonzero(gaps)
+        cells.put(places, estimates.take(places))
         return cells
 
 
@@ -77,7 +79,7 @@ class GappyFrame:
         )
 
 
-def _filled_column(cells: "pa.Array", gaps: Any, estimates: Doubles) -> "pa.Array":
+def _filled_column(cells: "pa.Array", gaps: NDArray[np.bool_], estimates: Doubles) -> "pa.Array":
     """Floats and decimals keep their type. So do integers that float64 cannot hold; others become that."""
     import pyarrow as pa
     import pyarrow.compute as pc
@@ -99,10 +101,11 @@ def _extremes(cells: "pa.Array") -> tuple[int, int]:
     return int(known.min(initial=0)), int(known.max(initial=0))
 
 
-def with_gaps(X: Any) -> GappyArray | GappyFrame:
+def with_gaps(X: object) -> GappyArray | GappyFrame:
     """X's `numbers` and column `names`, and a way to have it `filled` from estimates of the same shape."""
     table = GappyFrame(X) if is_frame(X) else GappyArray(X)
-    if (infinite := np.isinf(table.numbers)).any():
+    infinite = np.isinf(table.numbers)
+    if infinite.any():
         row, at = np.argwhere(infinite)[0].tolist()
         column = at if table.names is None else table.names[at]
         raise ValueError(f"X is infinite in row {row}, column {column!r}; only NaN and null mark a gap")

@@ -1,6 +1,7 @@
 """Filling the gaps in a dense table."""
 
-import warnings
+import sys
+from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
 from importlib import import_module
 from itertools import zip_longest
@@ -14,6 +15,7 @@ from fastmf._system.estimator import Estimator
 from fastmf._system.limits import require_memory
 from fastmf._system.progress import progress
 from fastmf._system.threads import blas_limit, thread_count
+from fastmf._system.warning import warn
 from fastmf.backends.dense import Doubles, slices
 from fastmf.linear.frames import library_of
 from fastmf.models.factorization import MAX_RANK
@@ -30,6 +32,7 @@ class Scales:
 
     varying: NDArray[np.bool_]
     lows: Doubles  # of all columns, 0 for one without a known cell
+    highs: Doubles
     units: Doubles  # Dividing by these first keeps the squares in range.
     means: Doubles
     spreads: Doubles
@@ -38,7 +41,8 @@ class Scales:
     def of(cls, numbers: Doubles) -> "Scales":
         lows, highs = (np.nan_to_num(extreme.reduce(numbers)) for extreme in (np.fmin, np.fmax))
         varying = lows < highs
-        units = np.ldexp(0.5, np.frexp(np.maximum(-lows, highs)[varying])[1])
+        _, exponents = np.frexp(np.maximum(-lows, highs)[varying])
+        units = np.ldexp(0.5, exponents)
         scaled = numbers.compress(varying, axis=1) / units
         gaps = np.isnan(scaled)
         cells, counts = np.flatnonzero(gaps), len(gaps) - gaps.sum(axis=0)
@@ -46,7 +50,8 @@ class Scales:
         means = scaled.sum(axis=0) / counts
         scaled -= means
         scaled.put(cells, 0)
-        return cls(varying, lows, units, means, np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / counts))
+        spreads = np.sqrt(np.einsum("ij,ij->j", scaled, scaled) / counts)
+        return cls(varying, lows, highs, units, means, spreads)
 
     def entering(self, numbers: Doubles) -> Doubles:
         scaled = np.divide(numbers.compress(self.varying, axis=1), self.units, order="C")
@@ -56,9 +61,7 @@ class Scales:
 
     def leaving(self, standardized: Doubles, columns: NDArray[np.intp]) -> Doubles:
         """Cells of these varying columns, in the table's units."""
-        floors = np.where(self.lows[self.varying] >= 0, 0, -np.inf)
-        cells = (standardized * self.spreads[columns] + self.means[columns]) * self.units[columns]
-        return np.maximum(cells, floors[columns])
+        return (standardized * self.spreads[columns] + self.means[columns]) * self.units[columns]
 
 
 @dataclass(eq=False, repr=False)
@@ -66,9 +69,9 @@ class LowRankImputer(Estimator):
     """Fills each gap (NaN or null) with its expected value given the rest of its row, by factor analysis.
 
     X is a (rows, columns) array or a pandas, Polars or Arrow frame of numbers, on any scales. It comes back
-    as the same kind of object with only the gaps changed. A column that had no negative value in the fit
-    gets none. `rank` is an upper limit on the number of factors, and `rank_` says how many are used.
-    The shrinkage and each column's noise are learned.
+    as the same kind of object with only the gaps changed. With `clip`, an estimate stays inside the range
+    that its column had in the fit. `rank` is an upper limit on the number of factors, and `rank_` says how
+    many are used. The shrinkage and each column's noise are learned.
 
     >>> nan = float("nan")
     >>> X = [[n, 100 * n] for n in range(50)] + [[20, nan]]
@@ -78,29 +81,31 @@ class LowRankImputer(Estimator):
 
     rank: int = 128
     _: KW_ONLY
+    clip: bool = True
     n_threads: int | None = None
     random_state: int | None = 0
     verbose: bool | None = None
 
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: object, y: object = None) -> Self:
         """Learn how the columns go together. X need not have gaps; y is ignored."""
         self._fit(with_gaps(X))
         return self
 
-    def transform(self, X: Any) -> Any:
+    def transform(self, X: object) -> Any:
         """A copy of X, which has the columns of the fit in the same order, with its gaps filled."""
         self._check_fitted()
         table = with_gaps(X)
         self._check_columns(table.names, table.numbers.shape[1])
         return self._filled(table)
 
-    def fit_transform(self, X: Any, y: Any = None) -> Any:
+    def fit_transform(self, X: object, y: object = None) -> Any:
         table = with_gaps(X)
         self._fit(table)
         return self._filled(table)
 
     def _fit(self, table: GappyArray | GappyFrame) -> None:
         rank, n_threads = check_integer("rank", self.rank, 1, MAX_RANK), thread_count(self.n_threads)
+        check_choice("clip", self.clip, (True, False))
         if self.random_state is not None:
             check_integer("random_state", self.random_state, 0)
         numbers = table.numbers
@@ -109,10 +114,9 @@ class LowRankImputer(Estimator):
             raise ValueError(f"there is nothing to fit: X, of shape {numbers.shape}, has no known cell")
         require_memory(80 * numbers.size, f"a table of {numbers.size:,} cells")
         if empty.any():
-            columns = [
-                at if table.names is None else table.names[at] for at in np.flatnonzero(empty).tolist()
-            ]
-            warnings.warn(f"the columns {columns} have no known cell, and are filled with 0", stacklevel=3)
+            labels = table.names or range(numbers.shape[1])
+            columns = [labels[at] for at in np.flatnonzero(empty)]
+            warn(f"the columns {columns} have no known cell, and are filled with 0")
 
         scales, model = Scales.of(numbers), None
         if scales.varying.any():
@@ -137,13 +141,15 @@ class LowRankImputer(Estimator):
                     cells = scales.leaving(self._model.expected(block, n_threads), columns)
                     estimates[run][rows, np.flatnonzero(scales.varying)[columns]] = cells
                     advance(len(block))
+        if self.clip:
+            estimates.clip(scales.lows, scales.highs, out=estimates)
         return self._as_asked(table.filled(estimates), table.names)
 
     def _check_fitted(self) -> None:
         if not hasattr(self, "n_features_in_"):
             raise self._not_fitted()
 
-    def _check_columns(self, names: Any, count: int) -> None:
+    def _check_columns(self, names: Sequence[str] | None, count: int) -> None:
         if names is not None and hasattr(self, "feature_names_in_"):
             for at, pair in enumerate(zip_longest(names, self.feature_names_in_)):
                 if pair[0] != pair[1]:
@@ -153,17 +159,17 @@ class LowRankImputer(Estimator):
                         f"column {at} is {given}, but was {fitted}"
                     )
         if count != self.n_features_in_:
-            raise ValueError(f"X has {count} columns, but the imputer was fitted on {self.n_features_in_}")
+            expected = f"is expecting {self.n_features_in_} features as input"
+            raise ValueError(f"X has {count} features, but LowRankImputer {expected}")
 
-    def get_feature_names_out(self, input_features: Any = None) -> NDArray[np.object_]:
+    def get_feature_names_out(self, input_features: Sequence[str] | None = None) -> NDArray[np.object_]:
         """The names of the columns, which are those that came in; for an array "x0", "x1" and so on."""
         self._check_fitted()
         if input_features is not None:
             self._check_columns(input_features, len(input_features))
             return np.array(input_features, object)
-        return np.array(
-            getattr(self, "feature_names_in_", [f"x{at}" for at in range(self.n_features_in_)]), object
-        )
+        numbered = [f"x{at}" for at in range(self.n_features_in_)]
+        return np.array(getattr(self, "feature_names_in_", numbered), object)
 
     def set_output(self, *, transform: str | None = None) -> Self:
         """As in scikit-learn: with "pandas" or "polars", whatever comes in goes out as such a frame."""
@@ -173,13 +179,14 @@ class LowRankImputer(Estimator):
         return self
 
     def _as_asked(self, filled: Any, names: list[str] | None) -> Any:
-        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", "default")
+        sklearn = sys.modules.get("sklearn")
+        everywhere = sklearn.get_config()["transform_output"] if sklearn else "default"
+        wanted = getattr(self, "_sklearn_output_config", {}).get("transform", everywhere)
         if wanted in ("default", library_of(filled)):
             return filled
         columns = filled.T if names is None else (np.asarray(filled[name]) for name in names)
-        return import_module(wanted).DataFrame(
-            dict(zip(self.get_feature_names_out(names), columns, strict=True))
-        )
+        by_name = dict(zip(self.get_feature_names_out(names), columns, strict=True))
+        return import_module(wanted).DataFrame(by_name)
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import TransformerTags
