@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 
 import fastmf
 from fastmf.models.als import Alternation
+from tests.logs import shop_log
 
 
 def assert_same(path, model):
@@ -43,10 +44,10 @@ def test_the_saved_model_is_the_librarys_fit_on_all_rows(run, options, method, p
     assert_same("out", getattr(fastmf, method)(**parameters).fit("train.csv"))
 
 
-def test_counts_get_the_implicit_method_and_ranking_metrics(run):
+def test_counts_get_the_recommender_and_ranking_metrics(run):
     Path("plays.csv").write_text(Path("train.csv").read_text().replace("rating", "plays"))
     assert re.search(
-        r"(?s)method: implicit.*ndcg@10 [\d.]+ \(popularity", run("train plays.csv -o out --rank 4").stderr
+        r"(?s)method: recommender.*ndcg@10 [\d.]+ \(popularity", run("train plays.csv -o out --rank 4").stderr
     )
 
 
@@ -138,3 +139,39 @@ def test_fold_in_adds_users_with_the_models_id_types(run, model):
     run("fold-in m new.csv -o out")
     assert_same("out", model.fold_in("new.csv"))
     assert np.setdiff1d(fastmf.load("out").user_ids_, model.user_ids_) == [9000]
+
+
+@pytest.mark.parametrize(
+    ("option", "held"),
+    [("", "events, the latest"), ("--task next", "events, each user's last"), ("--task missing", "events:")],
+)
+def test_the_figure_of_a_log_with_times_comes_from_a_split_of_the_tasks_kind(run, option, held):
+    shop_log(300, 120).to_csv("log.csv", index=False)
+    said = run(f"train log.csv -o out --rank 8 {option}").stderr
+    assert held in said
+    model, popular, lately = map(
+        float, re.search(r"ndcg@10 (\S+) \(popularity (\S+), popular lately (\S+)\)", said).groups()
+    )
+    assert model > 2 * max(popular, lately)
+    task = option.removeprefix("--task ") or "auto"
+    assert fastmf.load("out").recommend().equals(fastmf.Recommender(8, task=task).fit("log.csv").recommend())
+
+
+def test_the_command_lines_of_implicit_als_serve_the_recommender(run):
+    log = shop_log(200, 120)
+    log[::2].to_csv("a.csv", index=False)
+    log[1::2].to_csv("b.csv", index=False)
+    run("train a.csv -o old --method implicit --rank 4")
+    for line in (
+        "train a.csv -o m --rank 4 --alpha 2 --confidence log --regularization 3 --solver cholesky",
+        "train a.csv -o m --rank 4 --nonnegative --validation b.csv --seed 1 --threads 1",
+        "train a.csv -o m --rank 4 --checkpoint progress --holdout 50",
+        "train a.csv -o m --rank 4 --init old",
+        "evaluate m b.csv --report page.html",
+        "similar m --users",
+        "export m -o vectors",
+        "fold-in m b.csv -o new --replace --no-seen",
+    ):
+        run(line)
+    for line in ("recommend new 0 --seen a.csv", "recommend new 2 4 --basket", "recommend m 0 --keep-seen"):
+        assert len(run(line).stdout.splitlines()) == 11

@@ -40,7 +40,7 @@ _PARAMETERS: list[tuple[str, Any, str, str]] = [
         "--damping",
         _number_or_auto,
         "X",
-        "implicit: how much less popular items and busy users count, or auto.",
+        "implicit: how much less the popular counts, or auto.",
     ),
     ("--solver", str, "NAME", "als, implicit: cg or cholesky."),
     ("--task", str, "NAME", "recommender: what the lists are for: future, next, missing or auto."),
@@ -66,8 +66,8 @@ def method_options(several: bool) -> Decorator:
             "--method",
             type=click.Choice(list(METHODS)),
             metavar="NAME",
-            help="bayesian, als, sgd, implicit, items or recommender. "
-            "[default: bayesian for ratings, implicit for counts]",
+            help="bayesian, als, sgd, implicit, items, or recommender, which takes the options of implicit. "
+            "[default: bayesian for ratings; else recommender, or for tune implicit]",
         ),
         *(
             click.option(
@@ -82,12 +82,12 @@ def method_options(several: bool) -> Decorator:
     )
 
 
-def usual_method(data: "Described") -> tuple[str, str]:
+def usual_method(data: "Described", for_events: str) -> tuple[str, str]:
     """The method for data of this kind, and the reason."""
     column = data.columns.get("value")
     if not data.is_implicit:
         return "bayesian", "the values are taken as ratings"
-    return "implicit", "there is no value column" if column is None else "the values are taken as counts"
+    return for_events, "there is no value column" if column is None else "the values are taken as counts"
 
 
 def new_model(method: str, parameters: dict[str, Any]) -> "Model":
@@ -109,6 +109,6 @@ def new_model(method: str, parameters: dict[str, Any]) -> "Model":
 def check_early(method: str | None, parameters: dict[str, Any]) -> None:
     """Refuse bad values before the long read, after which the data may choose the method."""
     if method is None:
-        known = fastmf.ImplicitALS().get_params()  # which include those of bayesian
-        method, parameters = "implicit", {name: parameters[name] for name in parameters.keys() & known}
+        known = fastmf.Recommender().get_params()  # which include those of bayesian
+        method, parameters = "recommender", {name: parameters[name] for name in parameters.keys() & known}
     new_model(method, parameters)

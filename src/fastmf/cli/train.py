@@ -61,7 +61,7 @@ def train(
         new_model(method, parameters)._check_takes_features()
 
     data = fastmf.read(files, **columns, like=start)
-    method, reason = (method, "") if method else usual_method(data)
+    method, reason = (method, "") if method else usual_method(data, "recommender")
     model = new_model(method, parameters)
     held = as_interactions(validation, like=data) if validation else None
     say(f"data: {data.summary()}")
@@ -74,7 +74,7 @@ def train(
     trial = run_trial(model, backend, holdout, **features) if holdout else None
     if trial is not None:
         sample = f" of a trial on {trial.share_of_users:.1%} of the users" if trial.share_of_users < 1 else ""
-        say(f"held out {trial.n_held:,} entries{sample}: {_beside_baselines(trial.metrics)}")
+        say(f"held out {trial.n_held:,} {trial.held}{sample}: {_beside_baselines(trial.metrics)}")
     model.fit(backend, **features, validation=held, init=start, checkpoint=checkpoint)
     model.save(output, seen=not no_seen)
     if held is not None:

@@ -44,7 +44,7 @@ def tune(
     for change in [{}, *({name: value} for name, values in grid.items() for value in values)]:
         check_early(method, first | change)
     data = options.read_log(files, columns)
-    model = new_model(method or usual_method(data)[0], first)
+    model = new_model(method or usual_method(data, "implicit")[0], first)
     if not data.skipped:
         remark(f"data: {data.summary()}")
     result = fastmf.tune(model, data, cv=cv, metric=metric, refit=output is not None, **grid)

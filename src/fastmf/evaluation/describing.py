@@ -56,7 +56,7 @@ def how_to_read(model: Model, results: dict[str, float]) -> str:
         return "Lower errors are better."
     return (
         "Lower errors are better. The rankings (higher is better) ask which items users went on to rate,\n"
-        "not how they liked them: the method implicit does far better at that."
+        "not how they liked them: the method recommender does far better at that."
     )
 
 

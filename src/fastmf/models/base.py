@@ -150,7 +150,7 @@ class Model(Estimator):
         if self._lacks_ratings(data):
             raise ValueError(
                 f"{type(self).__name__} needs ratings, but the data has only pairs: "
-                "give the values, or use ImplicitALS"
+                "give the values, or use Recommender or ImplicitALS"
             )
 
     def _seed(self) -> int:
