@@ -137,3 +137,16 @@ def test_a_file_cannot_name_a_class_that_its_field_does_not_declare(path):
     tensor_file.write_tensors(path, "fastmf model", description, tensors)
     with pytest.raises(ValueError, match="damaged"):
         fastmf.load(path)
+
+
+@pytest.mark.skipif(not Path("/proc/self/maps").exists(), reason="reads the process's mappings from /proc")
+@pytest.mark.parametrize("can_replace", [True, False])
+def test_where_a_mapped_file_cannot_be_replaced_a_copy_is_mapped(tmp_path, monkeypatch, can_replace):
+    monkeypatch.setattr(tensor_file, "MAPPED_BYTES", 0)
+    monkeypatch.setattr(tensor_file, "CAN_REPLACE_MAPPED", can_replace)
+    model = fastmf.ALS(2).fit(DATA)
+    model.save(tmp_path / "m")
+    loaded = fastmf.load(tmp_path / "m")
+    assert (str(tmp_path / "m") in Path("/proc/self/maps").read_text()) == can_replace
+    loaded.save(tmp_path / "m")
+    assert answers(loaded) == answers(fastmf.load(tmp_path / "m")) == answers(model)

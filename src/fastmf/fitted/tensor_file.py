@@ -3,9 +3,11 @@
 import json
 import math
 import os
+import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import xxhash
@@ -17,6 +19,7 @@ from fastmf._system.files import replacing
 
 FORMAT = 2
 MAPPED_BYTES = 1 << 28  # Who saw what stays on disk from this size on.
+CAN_REPLACE_MAPPED = os.name != "nt"  # Windows neither deletes a mapped file nor renames another over it.
 DTYPES = {"F64": "<f8", "F32": "<f4", "I64": "<i8", "U64": "<u8", "I32": "<i4", "U8": "u1", "BOOL": "?"}
 
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, ArithmeticError)  # raised by bad contents
@@ -51,6 +54,15 @@ def write_tensors(
             raise OSError(f"cannot write {path}: {error}") from error
 
 
+def _mapped(file: BinaryIO, start: int, dtype: str, shape: tuple[int, ...]) -> NDArray[np.generic]:
+    if CAN_REPLACE_MAPPED:
+        return np.asarray(np.memmap(file, dtype, "r", start, shape))
+    with tempfile.TemporaryFile() as copy:  # The system deletes it once the mapping is gone too.
+        file.seek(start)
+        shutil.copyfileobj(file, copy)
+        return np.asarray(np.memmap(copy, dtype, "r", 0, shape))
+
+
 def read_tensors(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors, int]:
     """The reverse of `write_tensors`, and the version of the file's format."""
     with open(path, "rb") as file:
@@ -74,7 +86,7 @@ def read_tensors(path: str | os.PathLike[str], kind: str) -> tuple[Any, Tensors,
             if dtype is None:
                 raise ValueError(f"{path} is damaged: {name} has an unknown type")
             if name == "seen.items" and stop - first >= MAPPED_BYTES:
-                tensors[name] = np.asarray(np.memmap(file, dtype, "r", start + first, shape))
+                tensors[name] = _mapped(file, start + first, dtype, shape)
             else:
                 file.seek(start + first)
                 tensors[name] = np.fromfile(file, dtype, math.prod(shape)).reshape(shape)
