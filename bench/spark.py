@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import warnings
 from functools import partial
 
 import click
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 import fastmf
 from bench import datasets, scores
 from bench.harness import show
+from fastmf.backends.spark_cluster import Cluster
 
 SOURCES = {
     "tiny": partial(datasets.load, "tiny"),
@@ -23,17 +25,18 @@ SOURCES = {
 MLLIB_REGULARIZATION = 0.06
 
 
-def session(master):
+def session(master, connect, memory):
     from pyspark.sql import SparkSession
 
     os.environ.update(SPARK_LOCAL_IP="127.0.0.1", PYSPARK_PYTHON=sys.executable)
-    settings = {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
-    settings |= {"driver.memory": "4g", "executor.memory": "4g"}
-    return (
-        SparkSession.builder.master(master)
-        .config(map={f"spark.{k}": v for k, v in settings.items()})
-        .getOrCreate()
+    settings = {"connect.grpc.binding.address": "127.0.0.1"}
+    settings |= {"ui.enabled": "false", "ui.showConsoleProgress": "false", "log.level": "ERROR"}
+    builder = SparkSession.builder.config(
+        map={f"spark.{name}": value for name, value in (settings | memory).items()}
     )
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Failed to set")  # Spark Connect's server has the settings already.
+        return (builder.remote(master) if connect else builder.master(master)).getOrCreate()
 
 
 class Contest:
@@ -53,7 +56,7 @@ class Contest:
     def mllib(self, rank, epochs):
         from pyspark.ml.recommendation import ALS
 
-        cores = self.frame.sparkSession.sparkContext.defaultParallelism  # as many blocks as fastmf makes
+        cores = Cluster(self.frame.sparkSession).n_cores  # as many blocks as fastmf makes
         peer = ALS(rank=rank, maxIter=epochs, regParam=MLLIB_REGULARIZATION, ratingCol="value", seed=0)
         began = time.perf_counter()
         model = peer.setNumBlocks(cores).fit(self.frame)
@@ -80,6 +83,24 @@ class Contest:
         return result | {"rmse ÷ one machine's": f"{result['rmse'] / alone:.6f}"}
 
 
+def many_users(spark, n_users, rank, epochs):
+    """Each user has a UUID and three ratings."""
+    digits = f"md5(CAST(id % {n_users} AS STRING))"
+    parts = [
+        f"substr({digits}, {start}, {length})"
+        for start, length in ((1, 8), (9, 4), (13, 4), (17, 4), (21, 12))
+    ]
+    frame = spark.range(3 * n_users).selectExpr(
+        f"concat_ws('-', {', '.join(parts)}) AS user",
+        f"pmod(hash(id), 5000) + 5000 * (id DIV {n_users}) AS item",
+        "pmod(hash(id, 1), 5) + 1 AS rating",
+    )
+    began = time.perf_counter()
+    model = fastmf.ALS(rank, epochs=epochs, regularization=5.0).fit(frame)
+    seconds = time.perf_counter() - began
+    return {"seconds": seconds, "epochs": len(model.history_), "users": len(model.user_index)}
+
+
 @click.command(context_settings={"show_default": True})
 @click.option("--data", default="10m", type=click.Choice(SOURCES))
 @click.option("--rank", default=32)
@@ -87,11 +108,17 @@ class Contest:
 @click.option("--master", default="local-cluster[2,1,4096]")
 @click.option("--target", type=float, help="A test error to reach, in place of running MLlib.")
 @click.option("--mllib-only", is_flag=True)
-def main(data, rank, epochs, master, target, mllib_only):
+@click.option("--connect", is_flag=True, help="Go through Spark Connect.")
+@click.option("--uuids", type=int, help="Instead, fit so many users with UUIDs under Spark's default limits.")
+def main(data, rank, epochs, master, target, mllib_only, connect, uuids):
     """Time whole fits, after both libraries have warmed the session up on a tiny matrix."""
-    with session(master) as spark:
+    if uuids:
+        with session(master, connect, {}) as spark:
+            show(f"{uuids:,} users, rank {rank}, {master}", {"ALS": many_users(spark, uuids, rank, epochs)})
+        return
+    with session(master, connect, {"driver.memory": "4g", "executor.memory": "4g"}) as spark:
         tiny, contest, rows = Contest(spark, "tiny"), Contest(spark, data), {}
-        tiny.frame = tiny.frame.repartition(2 * spark.sparkContext.defaultParallelism)  # for every executor
+        tiny.frame = tiny.frame.repartition(2 * Cluster(spark).n_cores)  # for every executor
         if target is None:
             tiny.mllib(rank, 2)
             rows["MLlib"] = contest.mllib(rank, epochs)

@@ -1,13 +1,19 @@
-"""These tests start a cluster of two executor processes on the loopback interface."""
+"""These tests start two executor processes on the loopback interface.
 
-import os
-import shutil
+With FASTMF_TEST_CONNECT=1 they reach them through Spark Connect. Those marked `essential` touch every call
+that fastmf makes of Spark, and CI runs them on each kind of session.
+"""
+
 import sys
+import warnings
 from contextlib import chdir
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
+
+from tests.spark.helpers import IS_CONNECT, SETTINGS, require_spark
 
 
 @pytest.fixture(scope="package")
@@ -18,29 +24,34 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def spark(tmp_path_factory, folder):
-    sql = pytest.importorskip("pyspark.sql", reason="needs pyspark, from the spark extra")
-    if not (shutil.which("java") or os.environ.get("JAVA_HOME")):
-        pytest.skip("Spark needs Java 17 or later")
-    settings = {
-        "spark.ui.enabled": "false",
-        "spark.ui.showConsoleProgress": "false",
-        "spark.log.level": "ERROR",
-        "spark.default.parallelism": "2",
-        "spark.locality.wait": "0",
-        "spark.local.dir": str(tmp_path_factory.mktemp("spark")),
-        # Short-lived JVMs start sooner without the optimizing compiler.
-        "spark.driver.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-        "spark.executor.extraJavaOptions": "-XX:TieredStopAtLevel=1",
-    }
+    builder = require_spark().SparkSession.builder.config(map=SETTINGS)
+    builder = builder.config("spark.local.dir", str(tmp_path_factory.mktemp("spark")))
+    cluster = "local-cluster[2,1,1024]"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SPARK_LOCAL_IP", "127.0.0.1")
         patch.setenv("PYSPARK_PYTHON", sys.executable)
-        with chdir(folder):
-            session = (
-                sql.SparkSession.builder.master("local-cluster[2,1,1024]").config(map=settings).getOrCreate()
-            )
-        with session:
-            yield session
+        with chdir(folder), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Failed to set")  # Its server has the settings already.
+            session = (builder.remote(cluster) if IS_CONNECT else builder.master(cluster)).getOrCreate()
+        assert (".connect." in type(session).__module__) == IS_CONNECT
+        yield session
+        session.stop()
+
+
+@pytest.fixture(scope="package")
+def on_spark(spark, tmp_path_factory):
+    """Makes a DataFrame of an Arrow table, in two partitions that keep its order."""
+
+    def make(table):
+        folder = tmp_path_factory.mktemp("table")
+        half = len(table) // 2
+        frames = []
+        for name, part in (("first", table[:half]), ("second", table[half:])):
+            pq.write_table(part, folder / name)
+            frames.append(spark.read.parquet(str(folder / name)))
+        return frames[0].union(frames[1])
+
+    return make
 
 
 @pytest.fixture(scope="package")
@@ -54,5 +65,5 @@ def table():
 
 
 @pytest.fixture(scope="package")
-def frame(spark, table):
-    return spark.createDataFrame(table).repartition(3)
+def frame(on_spark, table):
+    return on_spark(table).repartition(3)

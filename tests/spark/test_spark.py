@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import closing
 
 import numpy as np
 import pyarrow as pa
@@ -7,55 +8,44 @@ import pytest
 
 import fastmf
 from fastmf.backends import spark as spark_backend
+from fastmf.backends.opening import open_backend
 from fastmf.backends.spark import SparkBackend
+from fastmf.backends.spark_cluster import Cluster
 from fastmf.data.read.spark_frames import SparkEntries
+from fastmf.data.spark_cells import fetch_table
+from tests.spark.helpers import assert_nothing_is_kept, assert_same
 
 
-def assert_same(model, expected):
-    assert (model.user_index, model.item_index) == (expected.user_index, expected.item_index)
-    for side in ("user", "item"):
-        for name in (f"{side}_factors_", f"{side}_biases_"):
-            np.testing.assert_allclose(getattr(model, name), getattr(expected, name), atol=2e-3)
-    for name in expected.history_[0].keys() - {"seconds"}:
-        assert [r[name] for r in model.history_] == pytest.approx(
-            [r[name] for r in expected.history_], rel=1e-5
-        )
-
-
-def n_cached(spark):
-    return spark.sparkContext._jsc.getPersistentRDDs().size()
-
-
+@pytest.mark.essential
 def test_als_chooses_and_learns_what_it_does_on_one_machine(spark, frame, table, tmp_path):
     model, alone = (fastmf.ALS(rank=4, epochs=2).fit(data) for data in (frame, table))
     assert_same(model, alone)
     assert model.regularization_ == pytest.approx(alone.regularization_)
-    assert n_cached(spark) == 0
+    assert_nothing_is_kept(spark)
     model.save(tmp_path / "model")
     np.testing.assert_array_equal(fastmf.load(tmp_path / "model").predict(table), model.predict(table))
     with pytest.raises(ValueError, match="seen="):
         model.recommend()
 
 
-def test_bayesian_als_takes_weights_and_features(spark, table):
+def test_bayesian_als_takes_weights_and_features(on_spark, table):
     table = table.append_column("sample_weight", [np.random.default_rng(0).uniform(0, 2, len(table))])
     features = {"movie": [f"é{code}" for code in range(65)], "year": np.arange(65.0)}
     fits = (
-        fastmf.BayesianALS(6, epochs=3).fit(data, item_features=features)
-        for data in (spark.createDataFrame(table), table)
+        fastmf.BayesianALS(6, epochs=3).fit(data, item_features=features) for data in (on_spark(table), table)
     )
     assert_same(*fits)
 
 
-def test_implicit_als_adds_repeats_up_and_validates_without_seen_items(spark, table):
+def test_implicit_als_adds_repeats_up_and_validates_without_seen_items(on_spark, table):
     table, held = pa.concat_tables([table[:25_000], table[:500]]), table[25_000:]
     given = {"rank": 4, "epochs": 2, "alpha": 2.0, "regularization": 20.0, "confidence": "linear"}
-    model = fastmf.ImplicitALS(**given).fit(
-        spark.createDataFrame(table), validation=spark.createDataFrame(held)
-    )
+    model = fastmf.ImplicitALS(**given).fit(on_spark(table), validation=on_spark(held))
     assert_same(model, fastmf.ImplicitALS(**given).fit(table, validation=held))
 
 
+@pytest.mark.essential
+@pytest.mark.filterwarnings("ignore:1 rows without")
 def test_named_columns_times_and_long_decimal_ids_give_one_machines_matrix(spark):
     rows = spark.range(600, numPartitions=3).selectExpr(
         "CAST(id % 7 AS DECIMAL(30, 0)) + IF(id = 599, 1000000000000000000000000BD, 0) AS `who.is`",
@@ -64,9 +54,9 @@ def test_named_columns_times_and_long_decimal_ids_give_one_machines_matrix(spark
         "CAST(id % 5 AS SHORT) AS what",
     )
     named = {"user": "who.is", "item": "what", "value": "how good", "time": "a`b"}
-    backend = SparkBackend(fastmf.read(rows, **named), "last", 1)
-    matrix, expected = backend.sample(1000, 0), fastmf.read(rows.toArrow(), **named).to_matrix("last", 1)
-    backend.close()
+    with closing(SparkBackend(fastmf.read(rows, **named), False, False, 1)) as backend:
+        matrix = backend.sample(1000, 0)
+    expected = fastmf.read(fetch_table(rows), **named).to_matrix("last", 1)
     assert (matrix.users, matrix.items, matrix.origin) == (expected.users, expected.items, expected.origin)
     for name in ("offsets", "indices", "values"):
         np.testing.assert_array_equal(getattr(matrix.by_user, name), getattr(expected.by_user, name))
@@ -75,8 +65,8 @@ def test_named_columns_times_and_long_decimal_ids_give_one_machines_matrix(spark
 @pytest.mark.parametrize(
     ("method", "rows", "error", "message"),
     [
-        ("ALS", "(1, 2, 3d), (4, 5, double('nan'))", ValueError, "user=4, item=5.*not finite"),
-        ("ALS", "(1, 2, 3), (NULL, 5, 1)", ValueError, "the user id is empty"),
+        ("ALS", "(1, 2, 3d), (4, 5, double('inf'))", ValueError, "user=4, item=5.*not finite"),
+        ("ALS", "(1, 2, 3), (4, NULL, 1)", ValueError, "the item id is empty"),
         ("ALS", "(1, 2, 3), (1, 2, 4)", ValueError, "user 1 and item 2 .* no order"),
         ("ALS", "(1, 2, double(NULL))", ValueError, "nothing to fit"),
         ("ALS", "(date'2020-01-01', 2, 3)", TypeError, "integers or all text"),
@@ -84,16 +74,16 @@ def test_named_columns_times_and_long_decimal_ids_give_one_machines_matrix(spark
         ("SGD", "(1, 2, double('nan'))", ValueError, "one machine"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:1 rows without")
 def test_bad_data_is_refused_with_a_plain_error(spark, method, rows, error, message):
     with pytest.raises(error, match=message):
         getattr(fastmf, method)().fit(spark.sql(f"SELECT * FROM VALUES {rows} AS t(user, item, rating)"))
-    assert n_cached(spark) == 0
+    assert_nothing_is_kept(spark)
 
 
 def test_columns_are_chosen_as_for_any_frame(spark):
     times = spark.range(5).selectExpr("id AS a", "id AS b", "1700000000 + id AS c")
-    with pytest.raises(ValueError, match="looks like timestamps"):
-        fastmf.read(times)
+    assert fastmf.read(times).columns == fastmf.read(fetch_table(times)).columns
     with pytest.raises(ValueError, match="no user column 'd'"):
         fastmf.read(times, user="d")
     assert fastmf.read(times, time="c").columns == {"user": "a", "item": "b", "time": "c"}
@@ -108,34 +98,75 @@ def test_a_checkpoint_resumes_on_other_blocks(frame, table, tmp_path, monkeypatc
     assert_same(model().fit(frame, checkpoint=tmp_path), model().fit(table))
 
 
-def test_rows_that_change_when_computed_again_are_refused(spark, tmp_path):
+def test_rows_without_a_user_or_a_value_are_skipped_and_counted(spark):
+    rows = "(1, 2, 3d), (NULL, 5, 1d), (4, 5, double('nan')), (4, 2, 1d)"
+    with pytest.warns(UserWarning, match="2 rows without"):
+        model = fastmf.ALS(rank=2, epochs=1).fit(
+            spark.sql(f"SELECT * FROM VALUES {rows} AS t(user, item, rating)")
+        )
+    assert (model.user_ids_.tolist(), model.item_ids_.tolist()) == ([1, 4], [2])
+
+
+def test_events_keep_their_times_and_the_order_of_ties(on_spark):
+    rng = np.random.default_rng(0)
+    columns = {"user": rng.integers(50, size=2000), "item": rng.integers(30, size=2000)}
+    table = pa.table(columns | {"quantity": rng.integers(-1, 3, 2000), "time": rng.integers(20, size=2000)})
+    expected = open_backend(fastmf.read(table), True, True, 1)
+    with closing(open_backend(fastmf.read(on_spark(table)), True, True, 1)) as backend:
+        whole, part = backend.in_memory(2000, 0), backend.in_memory(500, 0)
+    np.testing.assert_allclose(whole.trend, expected.trend, rtol=1e-5)
+    np.testing.assert_equal(vars(whole.timeline), vars(expected.timeline))
+    assert 5 < part.shape[0] < 20
+    some = expected.timeline.take(expected.ids[0].locate(part.ids[0], "user"))
+    np.testing.assert_equal(vars(part.timeline), vars(some))
+
+
+def test_auto_brings_only_a_bounded_sample_to_the_driver(frame, monkeypatch):
+    asked, sample = [], SparkBackend.sample
+    monkeypatch.setattr(SparkBackend, "fetch_limit", 5000)
+    monkeypatch.setattr(SparkBackend, "sample", lambda *given: asked.append(given[1]) or sample(*given))
+    fastmf.ALS(rank=4, epochs=1).fit(frame)
+    assert asked == [5000]
+
+
+def test_factors_that_no_task_could_hold_are_refused_before_the_first_epoch(spark, frame, monkeypatch):
+    monkeypatch.setattr(Cluster, "task_memory", property(lambda _: 1e5, lambda *_: None), raising=False)
+    with pytest.raises(ValueError, match=r"rank 4 for 2,500 users .* in each of Spark's tasks"):
+        fastmf.BayesianALS(rank=4).fit(frame)
+    assert_nothing_is_kept(spark)
+
+
+@pytest.mark.essential
+def test_a_frame_that_draws_random_numbers_is_computed_once(spark):
+    rows = spark.range(500).selectExpr("id % 7 AS user", "id AS item", "rand() AS rating")
+    assert len(fastmf.ALS(rank=2, epochs=2, regularization=1.0).fit(rows).history_) == 2
+
+
+def test_rows_that_change_when_computed_again_are_refused(spark):
     def changing(batches):
         for batch in batches:
             yield batch.append_column("rating", pa.array(np.random.default_rng().random(len(batch))))
 
     pairs = spark.range(50, numPartitions=1).selectExpr("id % 7 AS user", "id AS item")
-    backend = SparkBackend(
-        SparkEntries.of(pairs.mapInArrow(changing, "user long, item long, rating double")), "last", 1
-    )
-    before = backend.fingerprint()
-    assert backend.fingerprint() == before
-    backend._blocks[0].unpersist(blocking=True)
-    backend._blocks[0]._jrdd.rdd().cleanShuffleDependencies(True)
-    with pytest.raises(ValueError, match="other rows"):
-        backend.fingerprint()
-    backend.close()
+    entries = SparkEntries.of(pairs.mapInArrow(changing, "user long, item long, rating double"))
+    with closing(SparkBackend(entries, False, False, 1)) as backend:
+        before = backend.fingerprint()
+        assert backend.fingerprint() == before
+        spark.catalog.clearCache()
+        with pytest.raises(ValueError, match="other rows"):
+            backend.fingerprint()
 
 
 @pytest.mark.skipif(not os.path.exists("/proc"), reason="finds the executor through /proc")
-def test_a_fit_survives_the_death_of_an_executor(spark, frame, table):
+def test_a_fit_survives_the_death_of_an_executor(frame, table):
     def executor(_):
         with open(f"/proc/{os.getppid()}/stat") as stat:  # A worker's parent is the executor's Python daemon.
             return int(stat.read().rpartition(")")[2].split()[1])
 
     def kill(record):
         if record["epoch"] == 1:
-            os.kill(backend._blocks[0].map(executor).collect()[0], signal.SIGKILL)
+            os.kill(next(backend._blocks[0].each(executor).fetch(0)), signal.SIGKILL)
 
     given = {"rank": 4, "epochs": 3, "regularization": 5.0}
-    backend = SparkBackend(SparkEntries.of(frame), "last", 1)
+    backend = SparkBackend(SparkEntries.of(frame), False, False, 1)
     assert_same(fastmf.ALS(**given).fit(backend, callback=kill), fastmf.ALS(**given).fit(table))

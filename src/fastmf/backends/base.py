@@ -1,9 +1,10 @@
 """What a fit asks of whoever holds the entries and the factors."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,12 +22,15 @@ from fastmf.backends.dense import (
     slices,
     zeros,
 )
-from fastmf.backends.equations import Embedding, Equations, with_bias
+from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows, with_bias
 from fastmf.backends.summary import Summary
 from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows, offsets_of
 from fastmf.data.read.layout import ColumnLayout
 from fastmf.data.timeline import Timeline
+
+if TYPE_CHECKING:
+    from fastmf.backends.cpu import CpuBackend
 
 USERS, ITEMS = SIDES = (0, 1)
 ROLES = ("user", "item")
@@ -51,6 +55,7 @@ class Backend(ABC):
     layout: ColumnLayout | None = None
     timeline: Timeline | None = None  # if the entries have times, and the method asked for them
     trend: Floats | None = None  # for events with times, how popular each item is lately
+    fetch_limit: float = math.inf  # the entries that a search for "auto" may bring into this process
 
     @property
     @abstractmethod
@@ -62,14 +67,6 @@ class Backend(ABC):
         """The number of entries of each user and of each item."""
 
     @abstractmethod
-    def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
-        """Half an epoch: `solve_rows` over all of one side's rows."""
-
-    @abstractmethod
-    def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
-        """`add_neighbors` over all of one side's rows."""
-
-    @abstractmethod
     def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
         """Runs that cover one side's rows in order, each with its result. Those take `n_bytes` in all."""
 
@@ -78,9 +75,29 @@ class Backend(ABC):
             out[run] = part
         return out
 
+    def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
+        """Half an epoch: `solve_rows` over all of one side's rows."""
+        work = partial(_solve, equations, own, other, self.moments(1 - side, other))
+        objective = 0.0
+        for run, (solved, part) in self.map_rows(side, work, own.vectors.nbytes + 4 * self.shape[side]):
+            own.vectors[run] = solved.vectors
+            if own.biases is not None:
+                own.biases[run] = solved.biases
+            objective += part
+        return objective
+
+    def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
+        """`add_neighbors` over all of one side's rows."""
+        sums = zeros(self.shape[side], vectors.shape[1])
+        return self.per_row(side, partial(_add_neighbors, vectors, weighted), sums)
+
     @abstractmethod
     def sample(self, max_entries: int, seed: int) -> Matrix:
         """The whole rows of random users, about `max_entries` at most, in writable memory."""
+
+    @abstractmethod
+    def in_memory(self, max_entries: int, seed: int) -> "CpuBackend":
+        """This back end if this process holds the entries, or else a `sample` with its timeline."""
 
     @abstractmethod
     def fingerprint(self) -> str:
@@ -184,3 +201,20 @@ class Backend(ABC):
 def _values_at(positions: Longs, offsets: Longs, run: slice, rows: Rows, n_threads: int) -> Floats:
     here = positions[(positions >= offsets[run.start]) & (positions < offsets[run.stop])] - offsets[run.start]
     return rows.values[here if rows.weights is None else here[rows.weights[here] > 0]]
+
+
+def _solve(
+    equations: Equations,
+    own: Embedding,
+    other: Embedding,
+    moments: Floats,
+    run: slice,
+    rows: Rows,
+    n_threads: int,
+) -> tuple[Embedding, float]:
+    solved = own[run]
+    return solved, solve_rows(rows, equations[run], solved, other, moments, n_threads)
+
+
+def _add_neighbors(vectors: Floats, weighted: bool, run: slice, rows: Rows, n_threads: int) -> Floats:
+    return add_neighbors(rows, vectors, weighted, n_threads)

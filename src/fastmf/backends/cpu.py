@@ -73,6 +73,9 @@ class CpuBackend(Backend):
         require_memory(20 * by_user.counts[users].sum(), 'the sample on which "auto" is chosen')
         return Matrix(self.matrix.users.subset(users), self.matrix.items, by_user.take(users), self.origin)
 
+    def in_memory(self, max_entries: int, seed: int) -> "CpuBackend":
+        return self
+
     def fingerprint(self) -> str:
         digest = xxhash.xxh3_128()
         for array in (self.matrix.by_user.offsets, *self.matrix.by_user.entry_arrays):

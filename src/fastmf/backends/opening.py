@@ -12,12 +12,11 @@ def open_backend(
     source: Interactions | Store | SparkEntries, implicit: bool, with_timeline: bool, n_threads: int
 ) -> Backend:
     """Repeated pairs add up if `implicit`, and otherwise the last counts, unless `source` has a rule."""
-    duplicates = "sum" if implicit else "last"
     if isinstance(source, SparkEntries):
         from fastmf.backends.spark import SparkBackend
 
-        return SparkBackend(source, duplicates, n_threads)
-    backend = CpuBackend(source.to_matrix(duplicates, n_threads), n_threads)
+        return SparkBackend(source, implicit, with_timeline, n_threads)
+    backend = CpuBackend(source.to_matrix("sum" if implicit else "last", n_threads), n_threads)
     backend.layout = source.layout
     if isinstance(source, Interactions) and source.times is not None:
         if implicit:

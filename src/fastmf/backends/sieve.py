@@ -8,8 +8,7 @@ import numpy as np
 
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend, Result, Work
 from fastmf.backends.cpu import CpuBackend
-from fastmf.backends.dense import Floats, Longs, Mask, zeros
-from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
+from fastmf.backends.dense import Longs, Mask
 from fastmf.backends.summary import Summary
 from fastmf.data.matrix import Matrix, Rows
 
@@ -43,6 +42,7 @@ class SievedBackend(Backend):
         self.ids, self.origin = whole.ids, whole.origin
         self.weighted, self.n_threads = whole.weighted, whole.n_threads
         self.layout, self.timeline = whole.layout, whole.timeline
+        self.fetch_limit = whole.fetch_limit
 
     def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
         return self.whole.map_rows(side, partial(_after_sieve, self.sieve, side, work), n_bytes)
@@ -56,23 +56,12 @@ class SievedBackend(Backend):
         users, items = (self.per_row(side, _counts, np.empty(self.shape[side], np.int64)) for side in SIDES)
         return users, items
 
-    def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
-        work = partial(_solve, equations, own, other, self.moments(1 - side, other))
-        objective = 0.0
-        for run, (solved, part) in self.map_rows(side, work, own.vectors.nbytes + 4 * self.shape[side]):
-            own.vectors[run] = solved.vectors
-            if own.biases is not None:
-                own.biases[run] = solved.biases
-            objective += part
-        return objective
-
-    def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
-        sums = zeros(self.shape[side], vectors.shape[1])
-        return self.per_row(side, partial(_add_neighbors, vectors, weighted), sums)
-
     def sample(self, max_entries: int, seed: int) -> Matrix:
         before_sieve = max_entries * self.whole.summary.count // self.summary.count
         return self._passed(self.whole.sample(before_sieve, seed))
+
+    def in_memory(self, max_entries: int, seed: int) -> CpuBackend:
+        return self.local(self.whole.in_memory(max_entries, seed))
 
     def local(self, backend: CpuBackend) -> CpuBackend:
         """What passes of a back end that holds some of the users."""
@@ -109,20 +98,3 @@ def _summary(run: slice, rows: Rows, n_threads: int) -> Summary:
 
 def _counts(run: slice, rows: Rows, n_threads: int) -> Longs:
     return rows.counts
-
-
-def _solve(
-    equations: Equations,
-    own: Embedding,
-    other: Embedding,
-    moments: Floats,
-    run: slice,
-    rows: Rows,
-    n_threads: int,
-) -> tuple[Embedding, float]:
-    solved = own[run]
-    return solved, solve_rows(rows, equations[run], solved, other, moments, n_threads)
-
-
-def _add_neighbors(vectors: Floats, weighted: bool, run: slice, rows: Rows, n_threads: int) -> Floats:
-    return add_neighbors(rows, vectors, weighted, n_threads)

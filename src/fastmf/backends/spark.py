@@ -1,209 +1,273 @@
 """The back end for entries on a Spark cluster: the executors hold blocks of rows, the driver the factors."""
 
-import math
-import pickle
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, suppress
-from dataclasses import replace
-from functools import partial, reduce
-from operator import add
-from typing import Any
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastmf._system.limits import require_memory
 from fastmf._system.threads import thread_count
-from fastmf.backends import spark_blocks as blocks
+from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend, Result, Work
-from fastmf.backends.cpu import sampled_users
-from fastmf.backends.dense import Floats, zeros
-from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows
+from fastmf.backends.cpu import CpuBackend, sampled_users
+from fastmf.backends.dense import Floats, Indices, Longs, padded_width
+from fastmf.backends.equations import Embedding
 from fastmf.backends.grid import balanced_cuts
-from fastmf.backends.spark_blocks import Block, Census
-from fastmf.backends.spark_sending import Sender, aligned_copy, received
+from fastmf.backends.spark_blocks import Block, Census, Merging, RepeatedPairError, Share, checked_pieces
+from fastmf.backends.spark_cluster import Cluster, Parcel
 from fastmf.backends.summary import Summary
+from fastmf.data.arrays import Numbers
 from fastmf.data.compressing import choose_origin
 from fastmf.data.ids.index import Ids
-from fastmf.data.matrix import Matrix, Rows, offsets_of
+from fastmf.data.interactions import Interactions, describe_pair
+from fastmf.data.matrix import Matrix, Rows, offsets_of, row_numbers
 from fastmf.data.read.spark_frames import SparkEntries
+from fastmf.data.spark_cells import CHANGED, Cells
+from fastmf.data.timeline import SAMPLED_TIMES, Timeline, recent_counts
 
 BLOCK_ENTRIES = 1 << 23
 ROW_ENTRIES = 16  # A row's vector costs a task about as much as this many entries.
-MAX_BLOCKS = 1 << 16
+CENSUS_TASKS = 8  # Each merges some pieces' ids, so an id reaches the driver at most this often.
+BLOCKS, EVENTS = 0, 1  # the keys of what is kept for each run of users
 
 
-def block_count(context: Any, needed: float) -> int:
-    """Whole waves of one block per core, since every task has a fixed cost."""
-    cores = context.defaultParallelism
-    return min(MAX_BLOCKS, cores * max(1, math.ceil(needed / cores)))
+def pieces_of(source: SparkEntries, are_counts: bool) -> Cells[Interactions]:
+    check = partial(checked_pieces, columns=source.columns, are_counts=are_counts)
+    return Cells.of(source.frame, lambda batches: ((0, piece) for piece in check(batches)))
 
 
-def _raising(result: Any) -> Any:
-    if isinstance(result, Exception):
-        raise result
-    return result
+def census_of(pieces: Cells[Interactions], cluster: Cluster) -> Census:
+    n_tasks = min(CENSUS_TASKS, cluster.n_cores)
+
+    def count(partition: Iterator[Interactions]) -> Iterator[tuple[int, Census]]:
+        from pyspark import TaskContext
+
+        for at, piece in enumerate(partition, TaskContext.get().partitionId()):
+            yield at % n_tasks, Census.of(piece)
+
+    merged = pieces.map(count).by_key(n_tasks).map(lambda parts: [(0, Census.total(parts))])
+    census = Census.total(merged.fetch())
+    if census.skipped:
+        warn(f"{census.skipped:,} rows without a user, an item or a value were skipped")
+    return census
+
+
+@dataclass(frozen=True, eq=False)
+class _Facts:
+    digest: int
+    counts: Longs
+    summary: Summary
+
+    @classmethod
+    def of(cls, side: int, block: Block) -> "_Facts":
+        return cls(block.digest, block.rows.counts, Summary.of(block.rows) if side == USERS else Summary())
 
 
 class SparkBackend(Backend):
-    """`default_duplicates` is as in `Interactions.to_matrix`. Call `close` to free the executors' memory."""
+    """The arguments are those of `open_backend`. Call `close` to free the executors' memory."""
 
-    def __init__(self, source: SparkEntries, default_duplicates: str, n_threads: int) -> None:
-        self.context, self.n_threads = source.frame.sparkSession.sparkContext, n_threads
+    fetch_limit = 2_000_000
+
+    def __init__(self, source: SparkEntries, implicit: bool, with_timeline: bool, n_threads: int) -> None:
+        self.n_threads, self.layout, self._implicit = n_threads, source.layout, implicit
         self.weighted = "weight" in source.columns
-        self.layout = source.layout
-        self._sender, self._held = Sender(self.context), ExitStack()
-        self._held.callback(self._sender.withdraw)
-        try:
-            self._build(source, source.duplicates or default_duplicates, default_duplicates == "sum")
-        except BaseException:
-            self.close()
-            raise
-
-    def _build(self, source: SparkEntries, rule: str, are_counts: bool) -> None:
-        check = partial(blocks.checked_pieces, columns=source.columns, are_counts=are_counts)
-        cells = self._kept(source.frame.mapInArrow(check, "piece binary").rdd)
-        pieces = cells.map(lambda row: pickle.loads(row[0]))
-        depth = max(2, math.ceil(math.log(max(pieces.getNumPartitions(), 1), 8)))
-        census = _raising(pieces.map(Census.of).treeAggregate(None, blocks.added, blocks.added, depth))
-        if census is None:
-            raise ValueError("there is nothing to fit: the DataFrame has no entry")
-        self.ids, self.origin = (
-            tuple(census.ids),
-            0.0 if are_counts else choose_origin(census.low, census.high, rule),
-        )
-
-        user_cuts, item_cuts = (
-            np.unique(balanced_cuts(sizes, block_count(self.context, sizes.sum() / BLOCK_ENTRIES)))
-            for sizes in (counts + ROW_ENTRIES for counts in census.counts)
-        )
-        ids, origin, n_users = self.context.broadcast(census.ids), self.origin, self.shape[USERS]
-        self._held.callback(ids.destroy)
-        users = self._regrouped(
-            pieces.flatMap(lambda data: blocks.by_user(data, ids.value, user_cuts)),
-            user_cuts,
-            lambda at, shares: blocks.user_block(
-                at, shares, user_cuts, ids.value, rule, origin=origin, drop_zeros=are_counts
-            ),
-        )
-        items = self._regrouped(
-            users.flatMap(lambda block: block.by_column(item_cuts)),
-            item_cuts,
-            partial(blocks.item_block, cuts=item_cuts, n_users=n_users),
-        )
-        self._blocks, self._digests, counts = (users, items), [], []
-        for side in SIDES:
-            facts = [_raising(found) for found in self._blocks[side].map(partial(_facts, side)).collect()]
-            digests, row_counts, summaries = zip(*facts, strict=True)
-            self._digests.append(digests)
-            counts.append(np.concatenate(row_counts))
-            if side == USERS:
-                self._summary = reduce(add, summaries)
-                cells.unpersist()
-        self._counts = counts[USERS], counts[ITEMS]
-
-    def _kept(self, rdd: Any) -> Any:
-        from pyspark import StorageLevel
-
-        # Python's partitions are bytes already. As "deserialized" ones they are not compressed and copied.
-        self._held.callback(rdd.unpersist)
-        return rdd.persist(StorageLevel(useDisk=True, useMemory=True, useOffHeap=False, deserialized=True))
-
-    def _regrouped(self, shares: Any, cuts: NDArray[np.int64], build: Callable[..., Any]) -> Any:
-        return self._kept(shares.partitionBy(len(cuts) - 1, int).mapPartitionsWithIndex(build))
+        self._keeps_events = "time" in source.columns and (implicit or with_timeline)
+        self._cluster = Cluster(source.frame.sparkSession)
+        self._blocks: list[Cells[Block]] = []
+        self._facts: list[list[_Facts]] = []
+        self._by_user: Rows | None = None  # once `in_memory` has fetched all
+        with ExitStack() as self._held:
+            self._held.enter_context(self._cluster)
+            with pieces_of(source, implicit).kept() as pieces:
+                census = census_of(pieces, self._cluster)
+                self._build_users(pieces, census, source.duplicates or ("sum" if implicit else "last"))
+            self._build_items(census)
+            if implicit and self._keeps_events:
+                self.trend = self._trend()
+            self._held = self._held.pop_all()
 
     def close(self) -> None:
-        with suppress(Exception):  # If the session has ended, it has freed everything.
-            self._held.close()
+        self._held.close()
 
-    def _each_block(self, side: int, work: Callable[..., Any], *shared: Any) -> list[Any]:
-        """work(block, *shared) for each block, in one job. Tasks may run twice: `work` changes nothing."""
-        packed = self._sender.pack(shared)
-        results = (
-            self._blocks[side].map(lambda block: (block.digest, work(block, *received(packed)))).collect()
-        )
-        if tuple(digest for digest, _ in results) != self._digests[side]:
-            raise ValueError(blocks.CHANGED)
-        return [result for _, result in results]
+    # Taking the DataFrame in
+
+    def _cuts(self, counts: Longs) -> Longs:
+        sizes = counts + ROW_ENTRIES
+        return np.unique(balanced_cuts(sizes, self._cluster.block_count(sizes.sum() / BLOCK_ENTRIES)))
+
+    def _build_users(self, pieces: Cells[Interactions], census: Census, rule: str) -> None:
+        self.ids, self._n_events = census.ids, census.counts[USERS]
+        if self.shape[USERS] == 0:
+            raise ValueError("there is nothing to fit: the DataFrame has no entry")
+        self.origin = 0.0 if self._implicit else choose_origin(census.low, census.high, rule)
+        merging = Merging(rule, self.origin, drop_zeros=self._implicit)
+        cuts, n_items = self._cuts(self._n_events), self.shape[ITEMS]
+        keeps_events, are_counts = self._keeps_events, self._implicit  # A closure cannot carry `self`.
+
+        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, Block | Share]]:
+            entries, run = Share.joined(shares), slice(*cuts[at : at + 2].tolist())
+            yield BLOCKS, merging.block(entries, run, n_items)
+            if keeps_events:
+                events = entries.take(entries.values > 0) if are_counts else entries
+                yield EVENTS, replace(events, rows=events.rows + np.int32(run.start), weights=None)
+
+        shares = pieces.map(partial(_deal_by_user, self._cluster.send(self.ids), cuts))
+        kept = self._held.enter_context(shares.grouped(len(cuts) - 1, build).kept())
+        self._events = cast(Cells[Share], kept.under(EVENTS))
+        try:
+            self._add_side(cast(Cells[Block], kept.under(BLOCKS)))
+        except RepeatedPairError as error:
+            raise ValueError(merging.complaint(describe_pair(*self.ids, *error.args))) from None
+
+    def _build_items(self, census: Census) -> None:
+        cuts, n_users = self._cuts(census.counts[ITEMS]), self.shape[USERS]
+
+        def deal(blocks: Iterator[Block]) -> Iterator[tuple[int, Share]]:
+            for block in blocks:
+                yield from block.by_column().dealt(cuts)
+
+        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, Block]]:
+            yield BLOCKS, Merging().block(Share.joined(shares), slice(*cuts[at : at + 2].tolist()), n_users)
+
+        blocks = self._blocks[USERS].map(deal).grouped(len(cuts) - 1, build)
+        self._add_side(self._held.enter_context(blocks.kept()))
+        users, items = (np.concatenate([block.counts for block in self._facts[side]]) for side in SIDES)
+        self._counts = users, items
+
+    def _add_side(self, blocks: Cells[Block]) -> None:
+        side = len(self._blocks)
+        self._blocks.append(blocks)
+        self._facts.append(list(blocks.each(partial(_Facts.of, side)).fetch(8 * self.shape[side])))
+
+    def _trend(self) -> Floats:
+        step, n_items = 1 + int(self._n_events.sum()) // SAMPLED_TIMES, self.shape[ITEMS]
+        sample = np.concatenate(list(self._events.each(partial(_some_times, step)).fetch(8 * SAMPLED_TIMES)))
+        counts = self._events.each(partial(_recent_counts, n_items, sample))
+        return sum(counts.fetch(4 * n_items * len(self._facts[USERS])), np.zeros(n_items, np.float32))
+
+    # Computing
 
     @property
     def summary(self) -> Summary:
-        return self._summary
+        return sum((block.summary for block in self._facts[USERS]), Summary())
 
     @property
-    def counts(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    def counts(self) -> tuple[Longs, Longs]:
         return self._counts
 
-    def solve(self, side: int, equations: Equations, own: Embedding, other: Embedding) -> float:
-        moments, objective = self.moments(1 - side, other), 0.0
-        for run, solved, part in self._each_block(side, _solve, equations, own, other, moments):
-            own.vectors[run], objective = solved.vectors, objective + part
-            if own.biases is not None:
-                own.biases[run] = solved.biases
-        return objective
-
-    def add_neighbors(self, side: int, vectors: Floats, weighted: bool = False) -> Floats:
-        sums = self._each_block(side, _add_neighbors, vectors, weighted)
-        return np.concatenate(sums, out=zeros(self.shape[side], vectors.shape[1]))
+    def allocate(
+        self, side: int, rank: int, biased: bool, spread: tuple[float, float], seed: int
+    ) -> Embedding:
+        needed, allowed = 8 * padded_width(rank) * sum(self.shape), self._cluster.task_memory
+        if needed > allowed:
+            raise ValueError(
+                f"rank {rank} for {self.shape[USERS]:,} users and {self.shape[ITEMS]:,} items needs "
+                f"{needed / 1e9:,.1f} GB in each of Spark's tasks, but one may use {allowed / 1e9:,.1f} GB"
+            )
+        return super().allocate(side, rank, biased, spread, seed)
 
     def map_rows(self, side: int, work: Work[Result], n_bytes: int) -> Iterator[tuple[slice, Result]]:
-        return iter(self._each_block(side, _map_rows, work))
+        parcel = self._cluster.send(work, lasting=False)
+        results = self._blocks[side].each(partial(_run, parcel)).fetch(n_bytes)
+        for facts, (digest, run, result) in zip(self._facts[side], results, strict=True):
+            if digest != facts.digest:
+                raise ValueError(CHANGED)
+            yield run, result
 
-    def rows_of(self, users: NDArray[np.integer], purpose: str) -> Rows:
-        """These users' rows, brought to the driver. The users ascend."""
+    def fingerprint(self) -> str:
+        total = sum(part for _, part in self.map_rows(USERS, _entry_hashes, 0))
+        return f"{total % 2**64:x}"
+
+    # Entries for the driver
+
+    def _rows_of(self, users: Indices, purpose: str) -> Rows:
+        """The users ascend."""
         counts = self.counts[USERS][users]
         require_memory(32 * counts.sum(), purpose)
-        arrays = [np.concatenate(parts) for parts in zip(*self._each_block(USERS, _take, users), strict=True)]
-        weights = arrays[2] if self.weighted else None
-        return Rows(offsets_of(counts), arrays[0], arrays[1], weights, self.shape[ITEMS])
+        n_bytes = 12 * int(counts.sum()) + 8 * len(users)
+        parts = [part for _, part in self.map_rows(USERS, partial(_take, users), n_bytes)]
+        indices = np.concatenate([part.indices for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        weights = None
+        if self.weighted:
+            weights = np.concatenate([part.weights for part in parts if part.weights is not None])
+        return Rows(offsets_of(counts), indices, values, weights, self.shape[ITEMS])
+
+    def _matrix_of(self, users: Indices) -> Matrix:
+        rows = self._rows_of(users, "the sample of users that comes to Spark's driver")
+        return Matrix(self.ids[USERS].subset(users), self.ids[ITEMS], rows, self.origin)
 
     def sample(self, max_entries: int, seed: int) -> Matrix:
-        users = sampled_users(self.counts[USERS], max_entries, seed)
-        rows = self.rows_of(users, 'the sample on which "auto" is chosen')
-        return Matrix(self.ids[USERS].subset(users), self.ids[ITEMS], rows, self.origin)
+        return self._matrix_of(sampled_users(self.counts[USERS], max_entries, seed))
+
+    def in_memory(self, max_entries: int, seed: int) -> CpuBackend:
+        users = sampled_users(self._n_events if self._keeps_events else self.counts[USERS], max_entries, seed)
+        local = CpuBackend(self._matrix_of(users), self.n_threads)
+        local.layout, local.trend = self.layout, self.trend
+        if self._keeps_events:
+            parcel = self._cluster.send(partial(_events_of, users), lasting=False)
+            events = Share.joined(list(self._events.each(lambda share: parcel.open()(share)).fetch()))
+            timeline = Timeline.of_events(events.rows, events.columns, events.times, len(users))
+            local.timeline = timeline.within(local.matrix.by_user)
+        if len(users) == self.shape[USERS]:
+            self._by_user, self.timeline = local.matrix.by_user, local.timeline
+        return local
+
+    def seen(self) -> Rows | None:
+        return self._by_user
 
     def seen_by(self, users: Ids) -> Rows:
         wanted = users.locate(self.ids[USERS], "user") >= 0
-        rows = self.rows_of(np.flatnonzero(wanted), "what the validation data's users have seen")
+        rows = self._rows_of(np.flatnonzero(wanted), "what the validation data's users have seen")
         return replace(rows, offsets=offsets_of(self.counts[USERS] * wanted))
 
-    def fingerprint(self) -> str:
-        return f"{sum(self._each_block(USERS, _entry_hashes)) % 2**64:x}"
+
+# What the executors run
 
 
-def _facts(side: int, block: Any) -> Any:
-    if isinstance(block, Exception):
-        return block
-    return block.digest, block.rows.counts, Summary.of(block.rows) if side == USERS else None
+def _deal_by_user(
+    parcel: Parcel[tuple[Ids, Ids]], cuts: Longs, pieces: Iterator[Interactions]
+) -> Iterator[tuple[int, Share]]:
+    users, items = parcel.open()
+    for piece in pieces:
+        entries = Share.of(piece, users, items)
+        if len(entries) < len(piece):
+            raise ValueError(CHANGED)
+        yield from entries.dealt(cuts)
 
 
-def _solve(block: Block, equations: Equations, own: Embedding, other: Embedding, moments: Floats) -> Any:
-    start = own[block.run]
-    own = Embedding(aligned_copy(start.vectors), None if start.biases is None else start.biases.copy())
-    return (
-        block.run,
-        own,
-        solve_rows(block.rows, equations[block.run], own, other, moments, thread_count(None)),
-    )
+def _some_times(step: int, events: Share) -> Numbers:
+    assert events.times is not None
+    return events.times[::step]
 
 
-def _add_neighbors(block: Block, vectors: Floats, weighted: bool) -> Floats:
-    return add_neighbors(block.rows, vectors, weighted, thread_count(None))
+def _recent_counts(n_items: int, sample: Numbers, events: Share) -> Floats:
+    assert events.times is not None
+    return recent_counts(events.columns, events.times, n_items, sample)
 
 
-def _map_rows(block: Block, work: Work[Result]) -> tuple[slice, Result]:
-    return block.run, work(block.run, block.rows, thread_count(None))
+def _run(parcel: Parcel[Work[Result]], block: Block) -> tuple[int, slice, Result]:
+    return block.digest, block.run, parcel.open()(block.run, block.rows, thread_count(None))
 
 
-def _take(block: Block, users: NDArray[np.integer]) -> list[NDArray[Any]]:
-    first, stop = np.searchsorted(users, [block.run.start, block.run.stop])
-    return block.rows.take(users[first:stop] - block.start).entry_arrays
+def _take(users: Indices, run: slice, rows: Rows, n_threads: int) -> Rows:
+    first, stop = np.searchsorted(users, [run.start, run.stop])
+    return rows.take(users[first:stop] - run.start)
 
 
-def _entry_hashes(block: Block) -> int:
+def _events_of(users: Indices, events: Share) -> Share:
+    """With each user numbered by their place in `users`."""
+    events = events.take(np.isin(events.rows, users))
+    return replace(events, rows=np.searchsorted(users, events.rows).astype(np.int32))
+
+
+def _entry_hashes(run: slice, rows: Rows, n_threads: int) -> int:
     """A sum over the entries, so that a cluster of another size, with other blocks, gets the same total."""
-    hashes = block.row_codes().astype(np.uint64)
-    for array in block.rows.entry_arrays:
+    hashes = (row_numbers(rows.offsets) + run.start).astype(np.uint64)
+    for array in rows.entry_arrays:
         hashes = hashes << 32 ^ hashes >> 32 ^ array.view(np.uint32)
         for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):  # SplitMix64's
             hashes *= np.uint64(factor)

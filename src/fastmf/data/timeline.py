@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
 
 RECENT = 0.03  # of a log's span
+SAMPLED_TIMES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,10 +119,19 @@ class Timeline:
         return both.take(sources)
 
 
-def recent_counts(items: NDArray[np.int32], times: NDArray[np.number], n_items: int) -> NDArray[np.float32]:
-    """How popular each item is lately: its events, each counting exp(−age / (RECENT × the log's span))."""
-    sample = times[:: 1 + len(times) // 100_000].astype(np.float64)
-    sample = sample[~np.isnan(sample)]
+def recent_counts(
+    items: NDArray[np.int32],
+    times: NDArray[np.number],
+    n_items: int,
+    sample: NDArray[np.number] | None = None,
+) -> NDArray[np.float32]:
+    """How popular each item is lately: its events, each counting exp(−age / (RECENT × the log's span)).
+
+    If the events are a part of the log, give a `sample` of all its times.
+    """
+    if sample is None:
+        sample = times[:: 1 + len(times) // SAMPLED_TIMES]
+    sample = sample[~np.isnan(sample)].astype(np.float64)
     counts = np.zeros(n_items)
     if len(sample):
         # A few stray times must not set the scale.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,14 +12,17 @@ from numpy.typing import ArrayLike
 from fastmf._system.checks import check_choice, check_integer
 from fastmf._system.threads import on_models_threads
 from fastmf._system.warning import warn
+from fastmf.data.interactions import Interactions
 from fastmf.data.read.reading import as_interactions
+from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.data.timeline import Timeline
+from fastmf.evaluation.tally import Judgement, Tally
 from fastmf.fitted.arguments import Data
 from fastmf.fitted.factors import Factors
 from fastmf.fitted.popularity import BoughtBefore, Popularity
 from fastmf.fitted.scorer import Scorer
 from fastmf.models.base import Model, fitted_model_of
-from fastmf.selection.holdout import Holdout, held_out
+from fastmf.selection.holdout import NOTHING_TO_RANK, Holdout, held_out
 from fastmf.selection.metrics import RANKING_METRICS, RATING_METRICS, rating_metrics
 
 RANKED_USERS = 10_000  # Where an estimate will do, only so many random users are ranked.
@@ -51,17 +55,29 @@ def wanted_metrics(metrics: str | Iterable[str] | None, implicit: bool, k: int) 
     return [Metric.parse(text, known, k) for text in (known if metrics is None else metrics)]
 
 
-def measure(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
-    results: dict[str, float] = {}
+def tallies(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, Tally]:
+    results: dict[str, Tally] = {}
     for k in dict.fromkeys(metric.k for metric in wanted):
         if k:
             rankings = holdout.rankings(scorer, k)
-            found = {name: float(values.mean()) for name, values in rankings.per_user.items()}
-            found["coverage"] = rankings.coverage
+            found = {name: Tally(float(each.mean()), len(each)) for name, each in rankings.per_user.items()}
+            found["coverage"] = Tally(rankings.coverage, rankings.n_items, shown=rankings.shown)
         else:
-            found = rating_metrics(holdout.errors(scorer), holdout.weights)
+            errors = rating_metrics(holdout.errors(scorer), holdout.weights)
+            weight = (
+                len(holdout.users) if holdout.weights is None else float(holdout.weights.sum(dtype=float))
+            )
+            found = {"rmse": Tally(errors["rmse"], weight, power=2), "mae": Tally(errors["mae"], weight)}
         results |= {str(metric): found[metric.name] for metric in wanted if metric.k == k}
     return results
+
+
+def values_of(results: dict[str, Tally]) -> dict[str, float]:
+    return {name: tally.value for name, tally in results.items()}
+
+
+def measure(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
+    return values_of(tallies(scorer, holdout, wanted))
 
 
 def ranking_baselines(holdout: Holdout) -> Iterator[tuple[str, Scorer, Holdout]]:
@@ -77,36 +93,50 @@ def ranking_baselines(holdout: Holdout) -> Iterator[tuple[str, Scorer, Holdout]]
         yield "baseline_repeat_", BoughtBefore(popular.item_scores), with_histories
 
 
-def with_baselines(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
-    """`measure`, and the same of each metric's baselines, whose names have a prefix."""
-    results = measure(scorer, holdout, wanted)
+def baseline_tallies(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, Tally]:
+    """Those of each metric's baselines, whose names have a prefix."""
+    results: dict[str, Tally] = {}
     errors = [metric for metric in wanted if not metric.k]
     rankings = [metric for metric in wanted if metric.k]
     if errors and isinstance(scorer, Factors):
-        found = measure(scorer.biases_only(), holdout, errors)
-        results |= {f"baseline_{name}": value for name, value in found.items()}
+        found = tallies(scorer.biases_only(), holdout, errors)
+        results |= {f"baseline_{name}": tally for name, tally in found.items()}
     for prefix, baseline, its_holdout in ranking_baselines(holdout):
-        results |= {prefix + name: value for name, value in measure(baseline, its_holdout, rankings).items()}
+        results |= {prefix + name: tally for name, tally in tallies(baseline, its_holdout, rankings).items()}
     return results
 
 
-def overlap_warning(holdout: Holdout) -> str:
-    """A sentence if the model was fitted on these very pairs, as far as it can tell; else nothing.
+def with_baselines(scorer: Scorer, holdout: Holdout, wanted: list[Metric]) -> dict[str, float]:
+    return values_of(tallies(scorer, holdout, wanted) | baseline_tallies(scorer, holdout, wanted))
 
-    People click and buy the same things again, so for events only nearly all of them mean a mistake.
-    """
-    catalog = holdout.catalog
-    if catalog.seen is None:
-        return ""
+
+def overlap_of(holdout: Holdout) -> float:
+    """The share of these very pairs that the model was fitted on, as far as it can tell."""
+    if holdout.catalog.seen is None:
+        return 0.0
     some = slice(None, None, 1 + len(holdout.users) // 100_000)
-    seen = catalog.seen.has(
-        np.ascontiguousarray(holdout.users[some]), np.ascontiguousarray(holdout.items[some])
-    )
-    share = float(seen.mean())
-    if share < (0.99 if catalog.implicit else 0.001):
+    users, items = np.ascontiguousarray(holdout.users[some]), np.ascontiguousarray(holdout.items[some])
+    return float(holdout.catalog.seen.has(users, items).mean())
+
+
+def overlap_warning(share: float, implicit: bool) -> str:
+    """A sentence, or nothing. People buy things again, so for events only nearly all mean a mistake."""
+    if share < (0.99 if implicit else 0.001):
         return ""
-    consequence = "they say little of the lists" if catalog.implicit else "the errors flatter the model"
+    consequence = "they say little of the lists" if implicit else "the errors flatter the model"
     return f"{share:.1%} of these pairs were in the fit, so {consequence}"
+
+
+def judged(scorer: Scorer, wanted: list[Metric], baseline: bool, holdout: Holdout) -> Judgement:
+    """By those of the metrics for which `holdout` has cases."""
+    if any(metric.k for metric in wanted) and len(holdout.relevant.items) == 0:
+        wanted = [metric for metric in wanted if not metric.k]
+    if holdout.weights is not None and not holdout.weights.any():
+        wanted = [metric for metric in wanted if metric.k]
+    measures = tallies(scorer, holdout, wanted)
+    if baseline:
+        measures |= baseline_tallies(scorer, holdout, wanted)
+    return Judgement(measures, Tally(overlap_of(holdout), len(holdout.users)))
 
 
 @on_models_threads
@@ -139,7 +169,11 @@ def evaluate(
     1.0
     """
     fitted = fitted_model_of(model)
-    held = as_interactions(data, y, like=fitted.catalog)
+    held: Interactions | SparkEntries
+    if is_spark(data) and y is None:
+        held = SparkEntries.of(data, like=fitted.catalog.layout)
+    else:
+        held = as_interactions(data, y, like=fitted.catalog)
     only_pairs = model.IMPLICIT or model._lacks_ratings(held)
     wanted = wanted_metrics(metrics, only_pairs, k)
     errors = [metric for metric in wanted if not metric.k]
@@ -147,13 +181,17 @@ def evaluate(
     rankings_optional = metrics is None and not only_pairs
     if rankings_optional and exclude_seen and seen is None and fitted.catalog.seen is None:
         rankings = []
-    if rankings:
-        holdout = held_out(held, fitted, model._threads, exclude_seen, seen)
+    if not rankings:
+        exclude_seen, seen = False, None
+    judge = partial(judged, fitted.scorer, errors + rankings, baseline)
+    if isinstance(held, SparkEntries):
+        from fastmf.evaluation.spark_evaluation import judged_on_spark
+
+        judgement = judged_on_spark(held, fitted, exclude_seen, seen, judge)
     else:
-        holdout = held_out(held, fitted, model._threads, exclude_seen=False)
-    if rankings and rankings_optional and len(holdout.relevant.items) == 0:
-        rankings = []
-    results = (with_baselines if baseline else measure)(fitted.scorer, holdout, errors + rankings)
-    if overlap := overlap_warning(holdout):
+        judgement = judge(held_out(held, fitted, model._threads, exclude_seen, seen))
+    if rankings and not rankings_optional and str(rankings[0]) not in judgement.measures:
+        raise ValueError(NOTHING_TO_RANK)
+    if overlap := overlap_warning(judgement.overlap.value, model.IMPLICIT):
         warn(overlap)
-    return results
+    return values_of(judgement.measures)

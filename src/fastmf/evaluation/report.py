@@ -14,7 +14,7 @@ from fastmf._system.threads import on_models_threads
 from fastmf.data.read.reading import as_interactions
 from fastmf.evaluation import plots
 from fastmf.evaluation.describing import comparison_rows, how_to_read, model_facts
-from fastmf.evaluation.evaluate import evaluate, overlap_warning
+from fastmf.evaluation.evaluate import evaluate, overlap_of, overlap_warning
 from fastmf.fitted.arguments import Data, FilePath
 from fastmf.fitted.factors import factors_of
 from fastmf.models.base import Model
@@ -107,7 +107,8 @@ def report(
             image = f'<img alt="Chart: {heading}" src="data:image/svg+xml;base64,{_drawn(draw)}">'
             sections.append(f"<section><h2>{heading}</h2>{image}<p>{caption}</section>")
             advance(1)
-    warning = overlap_warning(held_out(held, model._fitted, model._threads, exclude_seen=False))
+    overlap = overlap_of(held_out(held, model._fitted, model._threads, exclude_seen=False))
+    warning = overlap_warning(overlap, model.IMPLICIT)
     page = PAGE.format(
         title=escape(title or f"Evaluation of {type(model).__name__}"),
         warning=warning and f'<p class="warning">{escape(warning)}.</p>',

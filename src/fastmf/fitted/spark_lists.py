@@ -1,26 +1,32 @@
-"""Recommendations as a Spark DataFrame: each block of users meets what it has seen, on an executor."""
+"""Lists and predictions as Spark DataFrames, which the executors compute from a copy of the model."""
 
-import pickle
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from fastmf._system.threads import thread_count
-from fastmf.backends.base import USERS
-from fastmf.backends.spark import MAX_BLOCKS, block_count
-from fastmf.backends.spark_blocks import as_cells, dealt
+from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.dense import Doubles, Longs
+from fastmf.backends.spark import pieces_of
+from fastmf.backends.spark_blocks import Share
+from fastmf.backends.spark_cluster import Cluster
 from fastmf.data.arrays import to_arrow
 from fastmf.data.ids.encoding import Encoder
 from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Interactions
 from fastmf.data.read.entries import ids_of
-from fastmf.data.read.spark_frames import SparkEntries, in_pieces, interactions_of
+from fastmf.data.read.layout import ReadOptions
+from fastmf.data.read.reading import read_timed_pairs
+from fastmf.data.read.spark_frames import SparkEntries
+from fastmf.data.spark_cells import Batches, Cells, groups, plainly_named
 from fastmf.fitted.arguments import IdList
+from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.lists import Lists, as_table
 from fastmf.fitted.rules import Rules
@@ -28,64 +34,76 @@ from fastmf.fitted.rules import Rules
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
-PARTITION_USERS = 100_000
-BLOCKS_PER_PARTITION = 8  # Spark deals blocks out by their hashes, which evens out only over several.
+BLOCK_USERS = 100_000
+# Spark has no unsigned integers, and Spark 3.5 takes no large strings.
+SPARK_TYPES = {pa.uint64(): pa.decimal128(20, 0), pa.large_string(): pa.string()}
+
+Labelled = tuple[str, Share]  # with what the entries are, such as "seen"
+Predict = Callable[..., Doubles | tuple[Doubles, Doubles]]  # a model's method
 
 
 @dataclass(frozen=True, eq=False)
-class _Request:
-    model: FittedModel
+class UserBlocks:
+    """Runs of users, each of which meets its users' rows of some DataFrames in one task."""
+
     users: Ids
-    cuts: NDArray[np.int64]
-    columns: dict[str, str]
-    n: int
-    rules: Rules
-    schema: pa.Schema
+    cuts: Longs
 
-    def deal(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        """The pairs that concern these users and the model's items, by block."""
-        for piece in in_pieces(batches):
-            data = interactions_of(piece, self.columns)
-            rows = self.users.locate(data.user_index, "user")[data.user_codes]
-            columns = self.model.catalog.item_index.locate(data.item_index, "item")[data.item_codes]
-            known = (rows >= 0) & (columns >= 0)
-            shares = [share for _, share in dealt({"row": rows[known], "column": columns[known]}, self.cuts)]
-            yield pa.RecordBatch.from_arrays(
-                [to_arrow(np.arange(len(shares))), as_cells(shares)], ["block", "pairs"]
-            )
+    @classmethod
+    def of(cls, users: Ids, cluster: Cluster) -> UserBlocks:
+        n_blocks = cluster.block_count(len(users) / BLOCK_USERS)
+        return cls(users, np.linspace(0, len(users), n_blocks + 1).astype(np.int64))
 
-    def answer(self, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        shares: dict[int, list[bytes]] = defaultdict(list)
-        for batch in batches:
-            for block, cell in zip(*batch.to_pydict().values(), strict=True):
-                shares[block] += [cell] if cell else []
-        for block in sorted(shares):
-            users = self.users.subset(np.arange(*self.cuts[block : block + 2]))
-            pairs, none = [pickle.loads(cell) for cell in shares.pop(block)], np.empty(0, np.int32)
-            rows, columns = (
-                np.concatenate([none, *(part[name] for part in pairs)]) for name in ("row", "column")
-            )
-            seen = Interactions(
-                users, self.model.catalog.item_index, rows, columns, np.ones(len(rows), np.float32)
-            )
-            rules = replace(self.rules, seen=seen if self.rules.exclude_seen else None)
-            lists = Lists(self.model, thread_count(None))  # An executor has its own threads.
-            ids = users.take(np.arange(len(users)))
-            for batch in lists.for_users(ids, self.n, rules, "fallback"):
-                yield batch.cast(self.schema)
+    def __len__(self) -> int:
+        return len(self.cuts) - 1
+
+    def ids(self, block: int) -> Ids:
+        return self.users.subset(np.arange(self.cuts[block], self.cuts[block + 1]))
+
+    def deal(self, label: str, pieces: Cells[Interactions], items: Ids, cluster: Cluster) -> Cells[Labelled]:
+        """The rows that concern these users and `items`, under their blocks."""
+        parcel = cluster.send((self, items))
+
+        def deal(partition: Iterator[Interactions]) -> Iterator[tuple[int, Labelled]]:
+            blocks, items = parcel.open()
+            for piece in partition:
+                for block, share in Share.of(piece, blocks.users, items).dealt(blocks.cuts):
+                    yield block, (label, share)
+
+        return pieces.map(deal)
+
+    def gathered(self, block: int, label: str, dealt: list[Labelled], items: Ids) -> Interactions:
+        """The reverse of `deal`, for one block."""
+        shares = [share for its_label, share in dealt if its_label == label]
+        rows = Share.joined(shares or [Share.empty()])
+        return Interactions(
+            self.ids(block), items, rows.rows, rows.columns, rows.values, rows.weights, rows.times
+        )
 
 
-def lists_on_spark(
-    model: FittedModel, users: IdList | None, n: int, rules: Rules, unknown: str
-) -> "DataFrame":
+def seen_entries(seen: DataFrame, model: FittedModel) -> SparkEntries:
+    """A row without a value is no entry, and only a history has an order."""
+    roles = ["user", "item", "value", "time"] if model.scorer.READS_HISTORIES else ["user", "item", "value"]
+    return SparkEntries.of(seen, like=model.catalog.layout).only(*roles)
+
+
+def no_entries(catalog: Catalog) -> Interactions:
+    none = Share.empty()
+    return Interactions(catalog.user_index, catalog.item_index, none.rows, none.columns, none.values)
+
+
+def check_id_types(source: SparkEntries, catalog: Catalog) -> None:
+    """At once, and not when a lazy result is computed."""
+    for user, item in source.only("user", "item").frame.dropna().take(1):
+        catalog.locate(USERS, [user])
+        catalog.locate(ITEMS, [item])
+
+
+def lists_on_spark(model: FittedModel, users: IdList | None, n: int, rules: Rules, unknown: str) -> DataFrame:
     """`recommend`, lazily, where `rules.seen` is a Spark DataFrame or what `fastmf.read` made of one."""
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
+    from pyspark.sql.pandas.types import from_arrow_schema
 
-    catalog = model.catalog
-    source = SparkEntries.of(rules.seen, like=catalog.layout).only(
-        "user", "item", "value"
-    )  # No value, no entry.
-    session, frame = source.frame.sparkSession, source.frame
+    catalog, source = model.catalog, seen_entries(rules.seen, model)
     asked = catalog.user_index
     if users is not None:
         encoder = Encoder()
@@ -93,30 +111,68 @@ def lists_on_spark(
         asked = encoder.finish()[0]
     catalog.locate(USERS, asked, unknown)
 
-    # Trying one row here reports bad options and ids of the wrong type at once, and gives the result's types.
-    pair = {"user": catalog.user_index.take([0]), "item": catalog.item_index.take([0])}
-    for user, item, *_ in frame.take(1):
-        catalog.locate(USERS, [user])
-        pair = {"user": [user], "item": [item]}
-    rules = replace(
-        rules, seen=pair if rules.exclude_seen else None
-    )  # Otherwise the frame only names the session.
+    # Trying no user here reports bad options at once, and gives the result's types.
+    reads_seen = rules.exclude_seen or (model.scorer.READS_HISTORIES and catalog.timeline is None)
+    check_id_types(source, catalog)
+    rules = replace(rules, seen=no_entries(catalog) if reads_seen else None)
     example = as_table(Lists(model, 1).for_users([], n, rules, unknown))
-    unsigned = pa.decimal128(20, 0)  # Spark has no unsigned integers.
     types = dict(zip(example.column_names, example.schema.types, strict=True)) | {"user": asked.take([]).type}
-    fields = {name: unsigned if kind == pa.uint64() else kind for name, kind in types.items()}
-    schema = from_arrow_schema(pa.schema(fields))
+    schema = pa.schema({name: SPARK_TYPES.get(kind, kind) for name, kind in types.items()})
 
-    n_partitions = block_count(session.sparkContext, len(asked) / PARTITION_USERS)
-    n_blocks = min(n_partitions * BLOCKS_PER_PARTITION, MAX_BLOCKS)
-    cuts = np.unique(np.linspace(0, len(asked), n_blocks + 1).astype(np.int64))
-    request = _Request(model, asked, cuts, source.columns, n, rules, to_arrow_schema(schema))
-    sent = session.sparkContext.broadcast(request)
-    shares = session.range(len(cuts) - 1, numPartitions=1).selectExpr(
-        "id AS block", "CAST(NULL AS BINARY) AS pairs"
-    )
-    if rules.exclude_seen:
-        shares = shares.union(frame.mapInArrow(lambda batches: sent.value.deal(batches), shares.schema))
-    return shares.repartition(n_partitions, "block").mapInArrow(
-        lambda batches: sent.value.answer(batches), schema
-    )
+    cluster = Cluster(source.frame.sparkSession)
+    blocks = UserBlocks.of(asked, cluster)
+    dealt: Cells[Labelled] = Cells.of(cluster.session.range(0, len(blocks), 1, 1), _one_for_each_block)
+    if reads_seen:
+        dealt = dealt.union(blocks.deal("seen", pieces_of(source, False), catalog.item_index, cluster))
+    parcel = cluster.send(partial(_lists, model, blocks, n, rules, schema))
+    by_block = dealt.by_key(len(blocks)).frame
+    return by_block.mapInArrow(lambda batches: parcel.open()(batches), from_arrow_schema(schema))
+
+
+def _one_for_each_block(numbers: Batches) -> Iterator[tuple[int, Labelled]]:
+    """A block whose users have seen nothing must be answered too."""
+    for batch in numbers:
+        for block in batch.column(0).to_pylist():
+            yield block, ("", Share.empty())
+
+
+def _lists(
+    model: FittedModel, blocks: UserBlocks, n: int, rules: Rules, schema: pa.Schema, batches: Batches
+) -> Batches:
+    dealt: list[Labelled]
+    for block, dealt in groups(batches):
+        seen = blocks.gathered(block, "seen", dealt, model.catalog.item_index)
+        its_rules = rules if rules.seen is None else replace(rules, seen=seen)
+        users = seen.user_index.take(np.arange(len(seen.user_index)))
+        for batch in Lists(model, thread_count(None)).for_users(users, n, its_rules, "fallback"):
+            yield batch.cast(schema)
+
+
+def predictions_on_spark(pairs: DataFrame, catalog: Catalog, predict: Predict, names: list[str]) -> DataFrame:
+    """The DataFrame, lazily, with a column of these `names` for each array that `predict` gives."""
+    from pyspark.sql.types import DoubleType, StructField, StructType
+
+    if isinstance(pairs, SparkEntries):
+        source, frame = pairs, pairs.frame.toDF(*pairs.columns.values())
+        positions = {role: at for at, role in enumerate(source.columns)}
+    else:
+        source = SparkEntries.of(pairs, ReadOptions(value=False, weight=False), catalog.layout)
+        frame, positions = pairs, source.layout.positions
+    for name in set(names) & set(map(str.lower, frame.columns)):
+        raise ValueError(f"the DataFrame has a column {name!r} already: drop it or rename it")
+    check_id_types(source, catalog)
+    predict(catalog.user_index.take([0]), catalog.item_index.take([0]))  # It reports bad options at once.
+
+    options = ReadOptions(positions["user"], positions["item"], time=positions.get("time", False))
+    parcel = Cluster(frame.sparkSession).send(partial(_predictions, predict, options, names))
+    plain = plainly_named(frame)
+    schema = StructType([*plain.schema, *(StructField(name, DoubleType()) for name in names)])
+    return plain.mapInArrow(lambda batches: parcel.open()(batches), schema).toDF(*frame.columns, *names)
+
+
+def _predictions(predict: Predict, options: ReadOptions, names: list[str], batches: Batches) -> Batches:
+    for batch in batches:
+        users, items, _ = read_timed_pairs(batch, options)
+        for name, column in zip(names, np.atleast_2d(predict(users, items)), strict=True):
+            batch = batch.append_column(name, to_arrow(column))
+        yield batch

@@ -146,9 +146,10 @@ def search_regularization(
     level = noise_level(backend, penalty.per_entry) * Units.of(backend, model.biases).scale
     if backend.summary.weighed < MIN_ENTRIES:
         return replace(penalty, regularization=level / 8), None
-    whole = count <= 20_000_000
+    whole = count <= min(20_000_000, backend.fetch_limit)
+    n_sampled = count if whole else int(min(10_000_000, backend.fetch_limit))
     with (
-        holding_out(backend, count if whole else 10_000_000, 200_000, False, job.seed) as (inner, holdout),
+        holding_out(backend, n_sampled, 200_000, False, job.seed) as (inner, holdout),
         progress("choosing regularization", None, " steps", model.verbose) as advance,
     ):
         # Never from `init`, which may have learned the held-out entries by heart.

@@ -5,6 +5,7 @@ from __future__ import annotations
 from contextlib import closing
 from copy import copy
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
@@ -40,6 +41,7 @@ from fastmf.selection.training import Job
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from pyspark.sql import DataFrame
     from sklearn.utils import Tags
 
 
@@ -123,6 +125,8 @@ class Model(Estimator):
             scorer = self._learn(job, loop)
             if not scorer.READS_HISTORIES:
                 catalog = replace(catalog, timeline=None)
+            elif catalog.timeline is None:  # The fit may have fetched the histories from a cluster.
+                catalog = Catalog.of(backend, self.IMPLICIT)
             fitted = FittedModel(catalog, scorer, loop.course.history)
             if any(features):  # They may describe users and items that have no entries.
                 fitted = folded_in(fitted, None, features, self._threads)
@@ -217,10 +221,21 @@ class Model(Estimator):
 
         Give the ids of n users and of n items (one id stands for all n), or one argument that holds pairs:
         a frame, a file or an (n, 2) array. A pair with an unknown id gets the mean and the other's bias;
-        with `unknown="error"` it raises.
+        with `unknown="error"` it raises. A Spark DataFrame comes back with the column "prediction".
         """
+        if items is None and is_spark(users):
+            return self._predict_on_spark(users, ["prediction"], unknown=unknown)
         fitted = self._fitted
         return fitted.scorer.predict(*self._pairs(users, items, unknown), fitted.context(self._threads))
+
+    def _predict_on_spark(self, pairs: DataFrame, names: list[str], **options: object) -> DataFrame:
+        from fastmf.fitted.spark_lists import Predict, predictions_on_spark
+
+        sent = copy(self)
+        sent.n_threads = None  # An executor has its own.
+        sent._fitted_model = replace(self._fitted, catalog=replace(self._fitted.catalog, seen=None))
+        predict: Predict = sent.predict
+        return predictions_on_spark(pairs, self._fitted.catalog, partial(predict, **options), names)
 
     def _pairs(self, users: IdList | Data, items: IdList | None, unknown: Unknown) -> tuple[Codes, Codes]:
         catalog = self._fitted.catalog

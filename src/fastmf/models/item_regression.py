@@ -8,7 +8,7 @@ import numpy as np
 from fastmf._kernels import links as kernels
 from fastmf._system.checks import check_integer, check_number
 from fastmf._system.threads import useful_threads
-from fastmf.backends.base import ITEMS, USERS, Backend
+from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import STEP_WORK, Floats, slices
 from fastmf.data.matrix import Rows, offsets_of
@@ -20,6 +20,7 @@ from fastmf.models.partners import Keys, strongest_partners
 from fastmf.selection.loop import Loop
 from fastmf.selection.training import Job
 
+DRIVER_ENTRIES = 20_000_000  # On Spark, links are learned on the driver, from random users with so many rows.
 WINDOW = 512  # of a user's items that each of them meets, so that no user costs their length squared
 LINKS_PER_NEIGHBOR = 3  # An item may explain so many times `neighbors` others, however many chose it.
 USER_DAMPING = 0.4  # A user weighs their number of items to minus this power.
@@ -91,14 +92,6 @@ def _largest(rows: Rows, n: int) -> Links:
     return Links(offsets_of(kept.view(np.uint8))[rows.offsets], rows.indices[kept], rows.values[kept])
 
 
-def on_this_machine(backend: Backend, method: Model) -> CpuBackend:
-    if not isinstance(backend, CpuBackend):
-        raise ValueError(
-            f"{type(method).__name__} runs on one machine: give it a file or a store, or use ImplicitALS"
-        )
-    return backend
-
-
 def events_of(backend: CpuBackend) -> Timeline:
     """Without times, each entry is one event."""
     if backend.timeline is not None:
@@ -137,6 +130,6 @@ class ItemRegression(Model):
         check_number("dropout", self.dropout)
 
     def _learn(self, job: Job, loop: Loop) -> ItemWeights:
-        backend = on_this_machine(job.backend, self)
+        backend = job.backend.in_memory(DRIVER_ENTRIES, job.seed)
         links = regress_items(backend, Ridge(self.neighbors, self.regularization, self.dropout), self.verbose)
         return ItemWeights(links, popularity_in(events_of(backend), backend.shape[ITEMS]))

@@ -18,13 +18,20 @@ from fastmf.fitted.scorer import Context, Request, Scorer
 from fastmf.fitted.seen import Seen
 from fastmf.selection.metrics import per_user_metrics, rating_metrics
 
+NOTHING_TO_SCORE = "the held-out data has no entries to score"
+NOTHING_KNOWN = "the model knows none of the held-out data's users and none of its items"
 NOTHING_TO_RANK = "there is nothing to rank: the held-out data has no item that its user has not seen"
 
 
 @dataclass(frozen=True, eq=False)
 class Rankings:
     per_user: dict[str, Doubles]  # each measure, for every user with a relevant item
-    coverage: float
+    shown: Mask  # the items that are in any list
+    n_items: int  # that could be
+
+    @property
+    def coverage(self) -> float:
+        return int(self.shown.sum()) / self.n_items
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +52,7 @@ class Holdout:
         if catalog.implicit:
             data = data.take(data.values > 0)
         if len(data) == 0 or (data.weights is not None and not data.weights.any()):
-            raise ValueError("the held-out data has no entries to score")
+            raise ValueError(NOTHING_TO_SCORE)
         numbers = []
         for side, ids in enumerate((data.user_index, data.item_index)):
             codes = catalog.locate(side, ids)
@@ -102,7 +109,7 @@ class Holdout:
             parts.append(per_user_metrics(hits, users[run], self.relevant, k))
             shown[hits.labels] = True
         per_user = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
-        return Rankings(per_user, float(shown.sum() / self.catalog.items.known.sum()))
+        return Rankings(per_user, shown, int(self.catalog.items.known.sum()))
 
     def ndcg(self, scorer: Scorer) -> Doubles:
         return self.rankings(scorer).per_user["ndcg"]
@@ -130,10 +137,8 @@ def validation_for(data: Interactions, catalog: Catalog, backend: Backend) -> Ho
     return holdout
 
 
-def held_out(
-    data: Interactions, model: FittedModel, n_threads: int, exclude_seen: bool, seen: Data | None = None
-) -> Holdout:
-    """What a fitted model is judged by. Its rankings are those of `recommend` with the same two arguments."""
+def left_out_by(model: FittedModel, exclude_seen: bool, seen: Data | None) -> tuple[Catalog, Seen | None]:
+    """The catalog that `recommend` goes by with these two arguments, and what it leaves out."""
     rules = Rules(exclude_seen=exclude_seen, seen=seen)
     catalog = rules.with_histories(model)
     left_out = None
@@ -141,7 +146,15 @@ def held_out(
         left_out = catalog.seen
     elif exclude_seen:
         left_out = Seen.excluded_by(exclusions_for(catalog.user_index.sorted, rules.seen_pairs(catalog)))
+    return catalog, left_out
+
+
+def held_out(
+    data: Interactions, model: FittedModel, n_threads: int, exclude_seen: bool, seen: Data | None = None
+) -> Holdout:
+    """What a fitted model is judged by. Its rankings are those of `recommend` with the same two arguments."""
+    catalog, left_out = left_out_by(model, exclude_seen, seen)
     holdout = Holdout.of(data, catalog, left_out, n_threads)
     if max(codes.max() for codes in holdout.pairs) < 0:
-        raise ValueError("the model knows none of the held-out data's users and none of its items")
+        raise ValueError(NOTHING_KNOWN)
     return holdout

@@ -16,6 +16,7 @@ from fastmf.data.read.entries import ids_of
 from fastmf.data.read.files import open_file, paths_in
 from fastmf.data.read.layout import ReadOptions
 from fastmf.data.read.sources import Source
+from fastmf.data.read.spark_frames import is_spark
 from fastmf.data.read.sparse_matrices import is_sparse
 from fastmf.data.read.tables import as_table, whole_table
 
@@ -100,4 +101,8 @@ def _frame_table(frame: object) -> "pa.Table":
             name for name, cells in frame.items() if isinstance(cells, list) and list in map(type, cells)
         ]
         frame = {**frame, **{name: pa.array(frame[name], from_pandas=True) for name in nested}}
-    return as_table(frame.toArrow() if hasattr(frame, "toArrow") else frame)  # Spark's
+    if is_spark(frame):
+        from fastmf.data.spark_cells import fetch_table
+
+        return fetch_table(frame)
+    return as_table(frame)

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
     from pyspark.sql import DataFrame
 
-PIECE_ROWS = 1 << 21
+PIECE_ROWS = 1 << 20
 
 
 def is_spark(source: object) -> bool:
@@ -28,8 +28,9 @@ def is_spark(source: object) -> bool:
 
 
 def _selected(frame: "DataFrame", positions: Iterable[int]) -> "DataFrame":
-    """These columns, under names that Spark cannot take for expressions."""
-    return frame.toDF(*(f"c{at}" for at in range(len(frame.columns)))).select(*(f"c{at}" for at in positions))
+    from fastmf.data.spark_cells import plainly_named
+
+    return plainly_named(frame).select(*(f"c{at}" for at in positions))
 
 
 class _Head(Source):
@@ -83,7 +84,7 @@ class SparkEntries:
     frame: "DataFrame"  # has the chosen columns, in the order of `columns`
     columns: dict[str, str]
     duplicates: str | None
-    layout: ColumnLayout | None = None
+    layout: ColumnLayout
 
     @classmethod
     def of(
@@ -94,8 +95,8 @@ class SparkEntries:
             if options.given().keys() - {"duplicates"}:
                 raise ValueError("the columns have been chosen already: name them when reading the DataFrame")
             return replace(source, duplicates=options.duplicates or source.duplicates)
-        if ".connect." in type(source).__module__ or source.isStreaming:
-            raise TypeError("fastmf needs a batch DataFrame of a classic Spark session, not of Spark Connect")
+        if source.isStreaming:
+            raise TypeError("fastmf needs a batch DataFrame, not a streaming one")
         for name in options.given().keys() - {*ROLES, "duplicates", "missing"}:
             raise ValueError(f"{name}= does not apply to a Spark DataFrame")
         chosen = choose_columns(_Head(source), options, like or ColumnLayout(), {})
@@ -120,6 +121,8 @@ class SparkEntries:
         """All entries, in the driver's memory."""
         import pyarrow as pa
 
-        table = self.frame.toArrow()
+        from fastmf.data.spark_cells import fetch_table
+
+        table = fetch_table(self.frame)
         batches = table.to_batches() or [pa.RecordBatch.from_pylist([], table.schema)]
         return replace(interactions_of(batches, self.columns), duplicates=self.duplicates, layout=self.layout)

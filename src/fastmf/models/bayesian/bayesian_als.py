@@ -7,6 +7,7 @@ from typing import Literal, overload
 
 from fastmf._system.threads import on_models_threads
 from fastmf.backends.dense import Doubles
+from fastmf.data.read.spark_frames import is_spark
 from fastmf.fitted.arguments import Data, IdList, Unknown
 from fastmf.models.bayesian.factors import BayesianFactors
 from fastmf.models.bayesian.inflation import choose_inflation
@@ -76,6 +77,9 @@ class BayesianALS(Factorization):
     ) -> Doubles | tuple[Doubles, Doubles]:
         """As for the other models. With `return_std`, also the standard deviation of a new rating about each
         prediction: the noise, and what is not known of the user and of the item."""
+        if items is None and is_spark(users):
+            names = ["prediction", "std"] if return_std else ["prediction"]
+            return self._predict_on_spark(users, names, unknown=unknown, return_std=return_std)
         factors = self._factors_as(BayesianFactors)
         pairs = self._pairs(users, items, unknown)
         means = factors.predict(*pairs, self._fitted.context(self._threads))

@@ -18,7 +18,7 @@ from fastmf.models.factorization import Factorization, NumberOrAuto
 from fastmf.models.implicit.implicit_als import ImplicitALS
 from fastmf.models.implicit.objective import ImplicitFactors
 from fastmf.models.implicit.training import ImplicitAlternation
-from fastmf.models.item_regression import Ridge, events_of, on_this_machine, regress_items
+from fastmf.models.item_regression import DRIVER_ENTRIES, Ridge, events_of, regress_items
 from fastmf.models.recommender.inner_split import TASKS, entries_of, inner_split, task_for
 from fastmf.models.recommender.teaching import Course
 from fastmf.models.recommender.transitions import Transitions
@@ -80,7 +80,7 @@ class Recommender(Factorization):
         return ImplicitAlternation(job, choice.rank, choice.objective, self.solver == "cholesky")
 
     def _learn(self, job: Job, loop: Loop) -> Reranker:
-        backend = on_this_machine(job.backend, self)
+        backend = job.backend.in_memory(DRIVER_ENTRIES, job.seed)
         events = events_of(backend)
         task = task_for(self.task, events)
         factors = super()._learn(job, loop)
@@ -106,6 +106,8 @@ class Recommender(Factorization):
         inner = CpuBackend(
             Matrix(*backend.ids, entries_of(kept, events, backend.rows(USERS))), backend.n_threads
         )
+        if inner.shape != job.backend.shape:  # The rows of the users' features are not those of a sample.
+            job = replace(job, features=(None, job.features[ITEMS]))
         training = ImplicitAlternation(
             replace(job, backend=inner, init=None), final.rank, final.objective, exact=False
         )
