@@ -1,4 +1,4 @@
-"""`Recommender`'s lists and times: `python -m bench.ranking [quality] [peers] [call] [scale] [irspack] [ease]`.
+"""Lists and their times: `python -m bench.ranking [quality] [peers] [call] [scale] [irspack] [ease]`.
 
 The last two are slow: irspack is tuned on a split of Gowalla's training part, and EASE inverts 6.7 GB.
 """

@@ -14,7 +14,7 @@ from fastmf.data.ids.index import Ids, id_array
 from fastmf.data.read.layout import ColumnLayout
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.records import require_rows, require_shape
-from fastmf.fitted.scorer import Eligible
+from fastmf.fitted.scorer import Context, Eligible
 from fastmf.fitted.seen import Seen
 
 
@@ -84,6 +84,9 @@ class Catalog:
             first = id_array(ids, ROLES[side])[int(codes.argmin())].as_py()
             raise ValueError(f"the model does not know the {ROLES[side]} {first!r}")
         return codes
+
+    def context(self, n_threads: int) -> Context:
+        return Context(self.past, n_threads, self.timeline is not None)
 
     def past(self, users: Codes) -> Timeline:
         if self.timeline is None:

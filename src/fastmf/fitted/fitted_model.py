@@ -24,7 +24,7 @@ class FittedModel:
     history: list[Record]
 
     def context(self, n_threads: int) -> Context:
-        return Context(self.catalog.past, n_threads)
+        return self.catalog.context(n_threads)
 
     def without_histories(self) -> "FittedModel":
         catalog = replace(self.catalog, seen=None, timeline=None)

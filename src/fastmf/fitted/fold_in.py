@@ -13,7 +13,7 @@ from fastmf.fitted.catalog import Catalog, Roster
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.growth import Growth
 from fastmf.fitted.histories import histories_of
-from fastmf.fitted.scorer import Context, FeatureRows, Histories, Update
+from fastmf.fitted.scorer import FeatureRows, Histories, Update
 from fastmf.fitted.seen import Seen
 from fastmf.fitted.side_features import BothFeatures
 
@@ -53,7 +53,7 @@ def folded_in(
         replace=replace_earlier,
         verbose=verbose,
     )
-    scorer = model.scorer.fold_in(update, Context(catalog.past, n_threads))
+    scorer = model.scorer.fold_in(update, catalog.context(n_threads))
     return FittedModel(catalog, scorer, model.history)
 
 

@@ -12,12 +12,10 @@ from fastmf.backends.dense import Codes, Doubles, Floats
 from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.timeline import Timeline, recent_counts
 from fastmf.fitted.batches import lists_in_batches, scores_in_batches
-from fastmf.fitted.links import Links, Pool, Search, best_candidates, follow
+from fastmf.fitted.links import FIRST_CHANNEL, Links, Pool, Search, best_candidates, follow
 from fastmf.fitted.profiles import Profiles
 from fastmf.fitted.records import require_shape
 from fastmf.fitted.scorer import Context, Eligible, Explanation, Histories, Request, Scorer, Update
-
-FIRST_CHANNEL = np.array([1, 0], np.float32)
 
 
 def popularity_in(events: Timeline, n_items: int) -> Floats:

@@ -8,12 +8,13 @@ import numpy as np
 from fastmf._kernels import links as kernels
 from fastmf.backends.dense import Codes, Floats, Longs, Mask
 from fastmf.backends.top import Exclusions, Hits
-from fastmf.data.matrix import row_numbers
+from fastmf.data.matrix import Rows, offsets_of, row_numbers
 from fastmf.fitted.growth import Growth
 from fastmf.fitted.records import require_rows, require_shape
 from fastmf.fitted.seen import Seen
 
 CHANNELS = 8  # of the kernel's accumulator: two for each table
+FIRST_CHANNEL = np.array([1, 0], np.float32)
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +29,13 @@ class Links:
     def of_hits(cls, hits: Hits, n_items: int) -> "Links":
         offsets = np.searchsorted(hits.queries, np.arange(n_items + 1, dtype=np.int32))
         return cls(offsets, hits.labels, hits.scores.astype(np.float32, copy=False))
+
+    @classmethod
+    def of_largest(cls, rows: Rows, n: int) -> "Links":
+        """Each row's `n` largest values above zero. The others are overwritten."""
+        kernels.keep_largest(rows.offsets, rows.values, n, np.empty(rows.counts.max(), np.uint64))
+        kept = rows.values > 0
+        return cls(offsets_of(kept.view(np.uint8))[rows.offsets], rows.indices[kept], rows.values[kept])
 
     @property
     def sources(self) -> Codes:

@@ -18,7 +18,7 @@ from fastmf.fitted.arguments import IdList
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.groups import Groups, Search, in_turn
 from fastmf.fitted.rules import Rules, exclusions_for
-from fastmf.fitted.scorer import Context, Histories, Request
+from fastmf.fitted.scorer import Histories, Request
 from fastmf.fitted.seen import Seen
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class Lists:
         """user, item, score, rank. The arguments are checked before the first batch is asked for."""
         catalog, scorer = self.model.catalog, self.model.scorer
         codes, ids = self._asked(USERS, users, unknown)
-        context = Context(rules.with_histories(self.model).past, self.n_threads)
+        context = rules.with_histories(self.model).context(self.n_threads)
         chosen = rules.filter(catalog)
         excluded = exclusions_for(ids, [*rules.seen_pairs(catalog), *chosen.denied])
         request = chosen.request(check_integer("n", n, 1), excluded, repeats=not rules.exclude_seen)
@@ -100,7 +100,7 @@ class Lists:
         """item, user, score, rank"""
         catalog, scorer = self.model.catalog, self.model.scorer
         codes = self._asked(ITEMS, items, "error")[0]
-        context = Context(rules.with_histories(self.model).past, self.n_threads)
+        context = rules.with_histories(self.model).context(self.n_threads)
         chosen = rules.filter(catalog, USERS)
         left_out = [pairs.users_of(codes, catalog) for pairs in (*rules.seen_pairs(catalog), *chosen.denied)]
         excluded = reduce(Seen.union, left_out).exclusions() if left_out else Exclusions.none(len(codes))

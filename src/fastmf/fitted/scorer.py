@@ -22,6 +22,7 @@ class Context:
 
     past: Callable[[Codes], Timeline]
     n_threads: int
+    has_past: bool = True  # If not, `past` raises an error that says how to supply it.
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import STEP_WORK, Floats, slices
-from fastmf.data.matrix import Rows, offsets_of
+from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.item_weights import ItemWeights, popularity_in
 from fastmf.fitted.links import Links
@@ -75,7 +75,7 @@ def regress_items(backend: CpuBackend, ridge: Ridge, verbose: bool | None) -> Li
         )
     weights *= (counts[partners.targets] / counts[partners.sources]) ** NOVELTY
     by_source = Rows(partners.offsets, partners.targets, weights, None, len(by_item)).transposed(n_threads)
-    return _largest(by_source, LINKS_PER_NEIGHBOR * ridge.neighbors)
+    return Links.of_largest(by_source, LINKS_PER_NEIGHBOR * ridge.neighbors)
 
 
 def _user_weights(by_user: Rows) -> Floats:
@@ -83,13 +83,6 @@ def _user_weights(by_user: Rows) -> Floats:
     counts = by_user.counts
     weights = np.maximum(counts, 1.0) ** -USER_DAMPING
     return (weights / np.average(weights, weights=counts)).astype(np.float32)
-
-
-def _largest(rows: Rows, n: int) -> Links:
-    """Each row's `n` largest weights above zero."""
-    kernels.keep_largest(rows.offsets, rows.values, n, np.empty(rows.counts.max(), np.uint64))
-    kept = rows.values > 0
-    return Links(offsets_of(kept.view(np.uint8))[rows.offsets], rows.indices[kept], rows.values[kept])
 
 
 def events_of(backend: CpuBackend) -> Timeline:

@@ -83,7 +83,7 @@ class Holdout:
 
     @property
     def context(self) -> Context:
-        return Context(self.catalog.past, self.n_threads)
+        return self.catalog.context(self.n_threads)
 
     def errors(self, scorer: Scorer) -> Doubles:
         return np.subtract(scorer.predict(*self.pairs, self.context), self.values, dtype=np.float64)

@@ -1,8 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 
 import fastmf
+from fastmf.cli import main
 from tests.logs import shop_log
 
 LOG = shop_log()
@@ -69,6 +71,7 @@ def test_a_log_too_small_to_teach_follows_one_signal():
     assert fastmf.Recommender(4).fit(shop_log(25, 24)).ranking_ in (
         "together",
         "follows",
+        "similar users",
         "factors",
         "popular",
     )
@@ -126,3 +129,29 @@ def test_users_and_items_known_only_by_their_features_join_their_group():
     assert np.median(model.recommend([1])["item"].to_numpy() // 100) == 3
     scores = model.predict(home.index, [301])
     assert scores[home == 3].mean() > scores[home != 3].mean() + scores[home != 3].std()
+
+
+def test_without_histories_the_factors_answer_and_no_peer_is_left(model, tmp_path):
+    model.save(tmp_path / "model", seen=False)
+    loaded = fastmf.load(tmp_path / "model")
+    assert len(loaded._reranker.peers.graph.targets) == 0
+    scores = model.item_factors_ @ model.user_factors_[0]
+    np.testing.assert_allclose(loaded.predict([0], model.item_ids_), scores, atol=1e-5)
+    assert (
+        loaded.recommend([0], n=1, exclude_seen=False)["item"][0].as_py() == model.item_ids_[scores.argmax()]
+    )
+    grown = loaded.fold_in({"user": [1, 1, 1], "item": [300, 302, 305], "time": [5, 6, 7]})
+    assert (grown.recommend([1], n=3, exclude_seen=False)["item"].to_numpy() // 100 == 3).all()
+
+
+def test_the_commands_answer_from_a_file_without_histories(tmp_path):
+    log, saved = str(tmp_path / "log.csv"), str(tmp_path / "model")
+    LOG[:2000].to_csv(log, index=False)
+    for words in (
+        ["train", log, "-o", saved, "--method", "recommender", "--rank", "4", "--no-seen"],
+        ["recommend", saved, "0", "--keep-seen"],
+        ["predict", saved, log],
+        ["fold-in", saved, log, "-o", f"{saved}-grown"],
+    ):
+        result = CliRunner().invoke(main, words)
+        assert result.exit_code == 0, result.output

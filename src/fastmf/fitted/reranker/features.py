@@ -14,10 +14,12 @@ from fastmf._kernels.float32 import simd
 from fastmf.backends.dense import Codes, Doubles, Floats
 from fastmf.fitted.links import Reach
 from fastmf.fitted.reranker.item_statistics import PERIODS, period_of
-from fastmf.fitted.reranker.queries import Queries
+from fastmf.fitted.reranker.peers import RARITY, Peers
+from fastmf.fitted.reranker.queries import LAST_8, RARE, Queries
 from fastmf.fitted.reranker.signals import Signals
 
 FACTORS, POPULAR, BEFORE, USER = "factors", "popular", "had before", "user"
+PEERS = "similar users"
 SITTING = 0.001  # Events this close in age belong together.
 
 
@@ -57,10 +59,15 @@ class Description:
 @dataclass(frozen=True, eq=False)
 class Describer:
     signals: Signals
+    peers: Peers
 
     def describe(self, queries: Queries, reach: Reach, with_repeats: bool) -> Description:
         """The features of repeats come last, and popularity first."""
-        blocks = [*self._popularity(queries, reach.candidates), *self._links(reach)]
+        blocks = [
+            *self._popularity(queries, reach.candidates),
+            *self._links(reach),
+            *self._peers(queries, reach),
+        ]
         blocks += [*self._factors(queries, reach.candidates), self._user(queries, reach)]
         if with_repeats:
             blocks += self._repeats(queries, reach)
@@ -107,16 +114,15 @@ class Describer:
         return np.log(smoothed)
 
     def _links(self, reach: Reach) -> list[Block]:
-        """Each sum as a share of the user's largest, on a scale for the strong and on one for the weak."""
-        shares = reach.sums / np.maximum(reach.norms, 1e-6)[:, :, None]
-        strong = np.log(shares + 0.3)
-        weak = shares / (shares + 0.03)
-        blocks = []
-        for first in range(0, len(shares), 2):
-            signal = self.signals.channels[first].signal
-            blocks.append(Block(signal, strong[first : first + 2], ranks_alone=True))
-            blocks.append(Block(signal, weak[first : first + 2]))
-        return blocks
+        signals = [channel.signal for channel in self.signals.channels[::2]]
+        return _shares(signals, reach)
+
+    def _peers(self, queries: Queries, reach: Reach) -> list[Block]:
+        weights = queries.weights[RARE] ** (2 * RARITY)
+        if self.signals.timed:
+            weights *= np.minimum(queries.weights[LAST_8], 1) ** 0.25
+        votes = self.peers.votes(queries.profiles, weights, reach.candidates)
+        return [*_shares([PEERS], votes), Block(USER, np.log(votes.norms + 1e-6)[:, :, None])]
 
     def _factors(self, queries: Queries, candidates: Codes) -> list[Block]:
         cosines = np.empty((len(queries.directions), *candidates.shape), np.float32)
@@ -167,6 +173,18 @@ class Describer:
         users, returns = _with_blank([statistics.users, statistics.trends.returns])
         usual = (1 + returns.sum()) / (1 + users.sum())
         return np.log((returns + 5 * usual) / (users + 5))[None]
+
+
+def _shares(signals: list[str], reach: Reach) -> list[Block]:
+    """Each sum as a share of the user's largest, on a scale for the strong and on one for the weak."""
+    shares = reach.sums / np.maximum(reach.norms, 1e-9)[:, :, None]
+    strong = np.log(shares + 0.3)
+    weak = shares / (shares + 0.03)
+    blocks = []
+    for table, signal in enumerate(signals):
+        channels = slice(2 * table, 2 * table + 2)
+        blocks += [Block(signal, strong[channels], ranks_alone=True), Block(signal, weak[channels])]
+    return blocks
 
 
 def habit(queries: Queries, visits: float) -> Doubles:

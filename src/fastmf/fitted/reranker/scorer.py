@@ -17,6 +17,7 @@ from fastmf.fitted.reranker.explaining import explanation
 from fastmf.fitted.reranker.features import Describer, Description, habit
 from fastmf.fitted.reranker.item_statistics import ItemStatistics
 from fastmf.fitted.reranker.network import Network
+from fastmf.fitted.reranker.peers import Peers
 from fastmf.fitted.reranker.queries import Queries
 from fastmf.fitted.reranker.signals import CANDIDATES, Signals
 from fastmf.fitted.row_system import NewRows
@@ -29,13 +30,21 @@ def solved_vectors(factors: SolvableFactors, histories: Histories, n_threads: in
     return factors.row_system(new).solved(new)[0]
 
 
+def _no_events(n_users: int) -> Timeline:
+    return Timeline(np.zeros(n_users + 1, np.int64), np.empty(0, np.int32))
+
+
 @dataclass(frozen=True, eq=False)
 class Reranker(Scorer):
-    """A user with neither events nor features gets the logarithm of each item's recent popularity."""
+    """A user with neither events nor features gets the logarithm of each item's recent popularity.
+
+    Where the users' events are not to be had, the factors answer for them alone.
+    """
 
     READS_HISTORIES: ClassVar[bool] = True
 
     signals: Signals
+    peers: Peers
     network: Network
     again: Network | None = None  # scores the user's own items instead, if the events have times
     task: str = "missing"
@@ -46,9 +55,12 @@ class Reranker(Scorer):
 
     @cached_property
     def describer(self) -> Describer:
-        return Describer(self.signals)
+        return Describer(self.signals, self.peers)
 
     def scores(self, users: Codes, items: Codes, context: Context) -> Doubles:
+        if not context.has_past:
+            return self.factors.scores(users, items, context)
+
         def score(owners: Codes, candidates: Codes) -> Floats:
             queries = self.signals.queries(context.past(owners), self._vectors(owners))
             return self.scored(queries, self.of_given(queries, candidates))
@@ -56,8 +68,12 @@ class Reranker(Scorer):
         return scores_in_batches(score, users, items, context.n_threads)
 
     def top(self, users: Codes, request: Request, context: Context) -> Hits:
+        if not context.has_past and users.max(initial=-1) >= 0:
+            return self.factors.top(users, request, context)
+
         def queries(run: slice) -> Queries:
-            return self.signals.queries(context.past(users[run]), self._vectors(users[run]))
+            events = context.past(users[run]) if context.has_past else _no_events(run.stop - run.start)
+            return self.signals.queries(events, self._vectors(users[run]))
 
         return self._top(queries, len(users), request, context.n_threads)
 
@@ -142,9 +158,15 @@ class Reranker(Scorer):
         else:
             statistics = self.signals.statistics.grown(item_growth)
         tables = [table.grown(item_growth) for table in self.signals.tables]
-        return replace(self, signals=Signals(factors, tables, statistics))
+        return replace(
+            self, signals=Signals(factors, tables, statistics), peers=self.peers.grown(item_growth)
+        )
+
+    def without_histories(self) -> Self:
+        return replace(self, peers=Peers.none(self.peers.n_items))
 
     def check(self, shape: tuple[int, int]) -> None:
+        self.peers.check(shape[1])
         self.signals.check(shape)
         if self.again is not None and not self.signals.timed:
             raise ValueError("repeats cannot be ranked without times")
@@ -154,7 +176,6 @@ class Reranker(Scorer):
 
     def layout(self, with_repeats: bool) -> Description:
         """The description of an unknown item for an unknown user, which shows what features there are."""
-        nobody = Timeline(np.zeros(2, np.int64), np.empty(0, np.int32))
-        queries = self.signals.queries(nobody, np.zeros((1, 0), np.float32))
+        queries = self.signals.queries(_no_events(1), np.zeros((1, 0), np.float32))
         reach = self.signals.reach(queries, Search(np.full((1, LINE), -1, np.int32), Exclusions.none(1)))
         return self.describer.describe(queries, reach, with_repeats)

@@ -8,10 +8,12 @@ import numpy as np
 from fastmf._system.checks import check_choice
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
+from fastmf.backends.dense import Mask
 from fastmf.data.matrix import Matrix
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.reranker.item_statistics import ItemStatistics
 from fastmf.fitted.reranker.network import Network
+from fastmf.fitted.reranker.peers import Peers
 from fastmf.fitted.reranker.scorer import Reranker
 from fastmf.fitted.reranker.signals import Signals
 from fastmf.models.factorization import Factorization, NumberOrAuto
@@ -27,6 +29,14 @@ from fastmf.selection.training import Job
 
 RIDGE = Ridge(neighbors=96, regularization=25, dropout=2)
 INNER_EPOCHS = 5
+
+
+def _peers(events: Timeline, suitable: Mask, backend: CpuBackend, seed: int) -> Peers:
+    """The latest users first, or else in a random order."""
+    users = np.random.default_rng(seed).permutation(np.flatnonzero(suitable)).astype(np.int32)
+    if events.times is not None:
+        users = users[np.argsort(-events.times[events.offsets[users + 1] - 1], kind="stable")]
+    return Peers.of(events, users, backend.shape[ITEMS], backend.n_threads)
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -86,7 +96,8 @@ class Recommender(Factorization):
         factors = super()._learn(job, loop)
         assert isinstance(factors, ImplicitFactors)
         signals = self._signals(factors, backend, events)
-        return Reranker(signals, *self._networks(job, backend, events, task, factors), task)
+        peers = _peers(events, events.counts > 0, backend, job.seed)
+        return Reranker(signals, peers, *self._networks(job, backend, events, task, factors), task)
 
     def _signals(self, factors: ImplicitFactors, backend: CpuBackend, events: Timeline) -> Signals:
         n_items = backend.shape[ITEMS]
@@ -115,7 +126,10 @@ class Recommender(Factorization):
         factors = Loop(label="inner fit", verbose=self.verbose).fit(training, epochs)
         assert isinstance(factors, ImplicitFactors)
         signals = self._signals(factors, inner, kept)
-        return Course(signals, split, job.seed, backend.n_threads, self.verbose).networks()
+        may_be_peer = kept.counts > 0
+        may_be_peer[split.teachers[split.is_basket]] = False  # They would find their whole selves.
+        peers = _peers(kept, may_be_peer, inner, job.seed)
+        return Course(signals, peers, split, job.seed, backend.n_threads, self.verbose).networks()
 
     @property
     def regularization_(self) -> float:

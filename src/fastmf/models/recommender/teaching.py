@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import cycle
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from fastmf.data.matrix import Rows
 from fastmf.data.parallel import in_parallel
 from fastmf.fitted.reranker.features import BEFORE, Description
 from fastmf.fitted.reranker.network import Network
+from fastmf.fitted.reranker.peers import Peers
 from fastmf.fitted.reranker.scorer import Reranker, solved_vectors
 from fastmf.fitted.reranker.signals import TOGETHER, Signals
 from fastmf.fitted.scorer import Eligible, Histories, Request
@@ -32,9 +34,15 @@ class Course:
     """Signals that were fitted on an inner split, and its teachers."""
 
     def __init__(
-        self, signals: Signals, split: InnerSplit, seed: int, n_threads: int, verbose: bool | None
+        self,
+        signals: Signals,
+        peers: Peers,
+        split: InnerSplit,
+        seed: int,
+        n_threads: int,
+        verbose: bool | None,
     ) -> None:
-        self.signals, self.split, self.seed = signals, split, seed
+        self.signals, self.peers, self.split, self.seed = signals, peers, split, seed
         self.n_threads, self.verbose = n_threads, verbose
         self.eligible = Eligible(signals.factors.items.known)
         self.vectors = signals.factors.users.vectors[split.teachers]
@@ -54,7 +62,7 @@ class Course:
 
     def networks(self) -> tuple[Network, Network | None]:
         """For new items and, with times, for the user's own."""
-        blank = Reranker(self.signals, Network.linear(np.zeros(1), 0))
+        blank = Reranker(self.signals, self.peers, Network.linear(np.zeros(1), 0))
         layout = blank.layout(with_repeats=False)
         singles = _single_signals(layout)
         network = self._best(self._lessons(blank, repeats=False), singles)
@@ -68,13 +76,15 @@ class Course:
         habits = [single for single in _single_signals(layout) if single.name == BEFORE]
         always = [_shifted(single, APART, len(layout.values)) for single in habits]
         as_new = _shifted(network, 0, len(layout.values))
-        lessons = self._lessons(Reranker(self.signals, network, never), repeats=True)
+        lessons = self._lessons(Reranker(self.signals, self.peers, network, never), repeats=True)
         return network, self._best(lessons, [as_new, never, *always])
 
     def _lessons(self, reranker: Reranker, repeats: bool) -> Lessons | None:
         """With `repeats`, the new items keep the scores that `reranker` gives them."""
         n_teachers = len(self.split.teachers)
-        jobs = [partial(self._lessons_of, run, reranker, repeats) for run in slices(n_teachers, BATCH)]
+        # A model that is saved without histories has no peers, so some lessons go without them too.
+        rerankers = cycle([*9 * [reranker], reranker.without_histories()])
+        jobs = [partial(self._lessons_of, run, next(rerankers), repeats) for run in slices(n_teachers, BATCH)]
         self.signals.sources(self.eligible)
         parts: list[Lessons] = []
         with progress("candidates", len(jobs), " batches", self.verbose) as advance:
