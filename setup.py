@@ -36,8 +36,8 @@ GCC_FLAGS = {
         "-fno-gcse-after-reload",
     ],
     "shared": ["-O1"],
-    "avx2": ["-mavx2", "-mfma"],
-    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mfma"],
+    "avx2": ["-mavx2", "-mfma", "-mf16c"],
+    "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mavx512vnni", "-mfma"],
 }
 MSVC_FLAGS = {"all": ["/O2", "/fp:precise", "/utf-8"], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
 X86 = platform.machine().lower() in ("x86_64", "amd64")

@@ -5,6 +5,7 @@
  * TILE_ROWS  rows of a register tile, which is up to TILE_VECS vecs wide */
 #pragma once
 #include <stddef.h>
+#include <stdint.h>
 
 #ifdef _MSC_VER
 #define FORCE_INLINE __forceinline
@@ -120,6 +121,25 @@ PRIMITIVE vec vload_first(const float *p, int count) {
     return vload(part);
 #endif
 }
+
+/* Half-precision floats in memory. SSE2 cannot convert them, so there they keep all their bits. */
+#if defined(__aarch64__) || defined(_M_ARM64)
+typedef uint16_t half;
+#define vload_half(p) vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)))
+#define vstore_half(p, a) vst1_u16(p, vreinterpret_u16_f16(vcvt_f16_f32(a)))
+#elif defined(__AVX512F__)
+typedef uint16_t half;
+#define vload_half(p) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(p)))
+#define vstore_half(p, a) _mm256_storeu_si256((__m256i *)(p), _mm512_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
+#elif defined(__AVX2__)
+typedef uint16_t half;
+#define vload_half(p) _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)(p)))
+#define vstore_half(p, a) _mm_storeu_si128((__m128i *)(p), _mm256_cvtps_ph(a, _MM_FROUND_TO_NEAREST_INT))
+#else
+typedef float half;
+#define vload_half vload
+#define vstore_half vstore
+#endif
 
 #ifdef _MSC_VER
 PRIMITIVE int lowest_bit(unsigned long long mask) { unsigned long bit; _BitScanForward64(&bit, mask); return (int)bit; }

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 from fastmf.backends.dense import LINE, STEP_WORK, Doubles, Floats, Indices, padded_width, zeros
+from fastmf.backends.halves import Halves
 from fastmf.data.matrix import Rows
 
 CONFIDENCE: dict[str, Callable[[Doubles], Doubles]] = {
@@ -25,12 +26,16 @@ class Solver:
     """At most `steps` steps, or until what is left to gain is `tolerance` of what there was.
 
     `CG` can then `overshoot` by a share of its move, anticipating the other side's next one.
+    If `rounded`, it reads the other side's vectors in half precision.
+    A row with `long_row` entries to a dimension takes one step: its matrix is nearly diagonal.
     """
 
     method: int
     steps: int
     tolerance: float
     overshoot: float = 0.0
+    rounded: bool = False
+    long_row: float = np.inf
 
 
 CG = Solver(0, 2, 0.02)
@@ -150,6 +155,9 @@ def solve_rows(
     if solver.method != CG.method:
         entry_work += width**2 // 2
         row_work = width**3 // 2 + 50 * width**2
+    halves, units = None, None
+    if solver.rounded and moments is not None and other.vectors.size:
+        halves, units = Halves.of(other.vectors, np.sqrt(moments[:width]), n_threads)
     objectives = np.empty(len(rows), np.float32)
     for run, threads in batches(rows, entry_work, row_work, n_threads):
         offsets = rows.offsets[run.start : run.stop + 1]
@@ -164,6 +172,7 @@ def solve_rows(
             row_weights=part.row_weights, neighbor_weights=part.neighbor_weights,
             extra_diagonal=part.extra_diagonal, pull=part.pull,
             method=solver.method, steps=solver.steps, tolerance=solver.tolerance, overshoot=solver.overshoot,
+            long_row=solver.long_row * max(width, 1), halves=halves, units=units,
             scratch=zeros(threads, simd.row_scratch_size(width, longest, solver.method)), n_threads=threads,
         )  # fmt: skip
     return float(objectives.sum(dtype=np.float64))

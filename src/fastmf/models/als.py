@@ -95,7 +95,8 @@ class Alternation(PathTraining):
         backend = self.backend
         equations = self.penalty.equations(self.rank, self.units, backend.origin, backend.totals[side])
         overshoot = side == ITEMS and bool(self.losses)
-        solver = row_solver(self.exact, self.penalty.nonnegative, overshoot)
+        misfit = self.losses[-1] / (self.units.scale**2 * backend.summary.weight) if self.losses else 1.0
+        solver = row_solver(self.exact, self.penalty.nonnegative, overshoot, misfit)
         return backend.solve(side, replace(equations, solver=solver), self.sides[side], self.sides[1 - side])
 
     def balance(self, floor: float = 0) -> None:

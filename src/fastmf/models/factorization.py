@@ -15,6 +15,8 @@ from fastmf.selection.training import Job, Training
 MAX_RANK = 2048
 SOLVERS = ("cg", "cholesky")
 OVERSHOOT = 0.9  # for the items only, so that an epoch ends with the users at their optimum
+LONG_ROW = 4  # entries to a dimension
+CLOSE_FIT = 1e-3  # Half precision adds about 2e-8 to the misfit, which would show in one far below this.
 
 NumberOrAuto = float | Literal["auto"]
 Kind = TypeVar("Kind", bound=Factors)
@@ -29,10 +31,13 @@ def given(name: str, value: NumberOrAuto) -> float | None:
     return check_number(name, value)
 
 
-def row_solver(exact: bool, nonnegative: bool, overshoot: bool = False) -> Solver:
+def row_solver(exact: bool, nonnegative: bool, overshoot: bool = False, misfit: float = 1.0) -> Solver:
+    """`misfit` is the mean squared error so far, in training units."""
     if nonnegative:
         return NONNEGATIVE_EXACT if exact else NONNEGATIVE
-    return CHOLESKY if exact else replace(CG, overshoot=OVERSHOOT * overshoot)
+    if exact:
+        return CHOLESKY
+    return replace(CG, overshoot=OVERSHOOT * overshoot, rounded=misfit > CLOSE_FIT, long_row=LONG_ROW)
 
 
 def starting_spread(rank: int, nonnegative: bool) -> tuple[float, float]:

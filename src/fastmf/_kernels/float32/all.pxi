@@ -2,6 +2,7 @@
 
 include "../keys.pxi"
 include "vectors.pxi"
+include "halves.pxi"
 include "dense.pxi"
 include "gram.pxi"
 include "row_problem.pxi"

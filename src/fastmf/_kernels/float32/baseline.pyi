@@ -8,10 +8,14 @@ _Ints: TypeAlias = NDArray[np.int32]
 _Longs: TypeAlias = NDArray[np.int64]
 _Words: TypeAlias = NDArray[np.uint64]
 
+HALF_BYTES: int
 STRIP_ROWS: int
 PANEL_WIDTH: int
 QUERY_BLOCK: int
 
+def halve(
+    vectors: _Floats, gains: _Floats, out: NDArray[np.uint8], largest: _Floats, n_threads: int
+) -> None: ...
 def multiply(tall: _Floats, small: _Floats, out: _Floats, scratch: _Floats, n_threads: int) -> None: ...
 def cross(left: _Floats, right: _Floats, parts: _Floats, upper: bool, n_threads: int) -> None: ...
 def randomize(vectors: _Floats, rank: int, low: float, high: float, seed: int, n_threads: int) -> None: ...
@@ -53,8 +57,11 @@ def solve_rows(
     pull: tuple[_Floats, _Floats] | None,
     method: int,
     steps: int,
+    long_row: float,
     tolerance: float,
     overshoot: float,
+    halves: NDArray[np.uint8] | None,
+    units: _Floats | None,
     scratch: _Floats,
     n_threads: int,
 ) -> None: ...

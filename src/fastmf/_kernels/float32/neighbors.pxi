@@ -4,14 +4,14 @@
 cdef void add_row_neighbors(const int32_t* indices, const float* weights, Py_ssize_t count,
                             Py_ssize_t following, const float* fixed, float* out,
                             Py_ssize_t width) noexcept nogil:
-    cdef const float* group[GROUP]
+    cdef const void* group[GROUP]
     cdef float gains[GROUP]
     cdef Py_ssize_t j, i
     for j from 0 <= j < count - GROUP + 1 by GROUP:
         for i in range(GROUP):
             prefetch_row(fixed + indices[min(j + i + FAR, following - 1)] * width, width)
             group[i], gains[i] = fixed + indices[j + i] * width, 1 if weights == NULL else weights[j + i]
-        add_group(out, gains, group, width)
+        add_group(out, gains, group, width, False)
     for j in range(count // GROUP * GROUP, count):
         prefetch_row(fixed + indices[min(j + FAR, following - 1)] * width, width)
         add_scaled(out, out, 1 if weights == NULL else weights[j], fixed + indices[j] * width, width)

@@ -5,7 +5,7 @@ def candidate_products(const float[:, :, ::1] queries, const float[:, ::1] vecto
                        const int32_t[:, ::1] candidates, float[:, :, ::1] out):
     """out[k, q, c] = queries[k, q] · vectors[candidates[q, c]], where -1 is the last of the padded rows."""
     cdef Py_ssize_t query, kind, first, i, row, width = vectors.shape[1], count = candidates.shape[1]
-    cdef const float* group[GROUP]
+    cdef const void* group[GROUP]
     cdef float products[LANES]
     with nogil:
         for query in range(candidates.shape[0]):
@@ -16,7 +16,7 @@ def candidate_products(const float[:, :, ::1] queries, const float[:, ::1] vecto
                     row = candidates[query, first + i]
                     group[i] = &vectors[row if row >= 0 else vectors.shape[0] - 1, 0]
                 for kind in range(queries.shape[0]):
-                    vstore(products, group_products(&queries[kind, query, 0], group, width))
+                    vstore(products, group_products(&queries[kind, query, 0], group, width, False))
                     memcpy(&out[kind, query, first], products, GROUP * sizeof(float))
 
 

@@ -39,11 +39,13 @@ cdef struct Problem:
     const float* row_weights  # wⱼ is also multiplied by the row's and by the neighbour's
     const float* neighbor_weights
     int64_t end
-    const float* fixed
+    const char* fixed
+    const float* units  # if the fixed vectors are halves, what each column must be multiplied by
     const float* fixed_biases
     Py_ssize_t width, span, size  # floats in a vector; the same with the bias's line; unknowns in x
     Py_ssize_t ahead  # neighbours between a prefetch and its use
     int reading, method, steps
+    float long_row  # entries, from which on a row takes only one step
     float center, gain, cutoff, tolerance, overshoot
     const float* diagonal
     const float* moments
@@ -55,26 +57,28 @@ cdef struct Problem:
 
 
 cdef struct Entries:  # laid out for the sweeps, which may read GROUP + `ahead` past the end
-    const float** neighbors
+    const void** neighbors
     float* targets
     float* weights
     Py_ssize_t count
+    int64_t upcoming  # stored entries from here on are fetched meanwhile, for the next team
 
 
 cdef inline Entries part_of(Entries whole, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
-    return Entries(whole.neighbors + first, whole.targets + first, whole.weights + first, count)
+    return Entries(whole.neighbors + first, whole.targets + first, whole.weights + first, count,
+                   whole.upcoming + first)
 
 
-cdef inline void stage(const Problem* p, Entries out, int64_t first, Py_ssize_t width) noexcept nogil:
+cdef inline void stage(const Problem* p, Entries out, int64_t first, Py_ssize_t stride) noexcept nogil:
     """Write vⱼ, tⱼ and wⱼ of the entries from `first` on."""
     cdef const int32_t* indices = p.indices + first
     cdef const float* values = p.values + first
-    cdef const float* fixed = p.fixed
+    cdef const char* fixed = p.fixed
     cdef float value, center = p.center, gain = p.gain
     cdef Py_ssize_t j, wanted = out.count + GROUP + p.ahead, following = min(wanted, p.end - first)
 
     for j in range(following):
-        out.neighbors[j] = fixed + indices[j] * width
+        out.neighbors[j] = fixed + indices[j] * stride
     for j in range(following, wanted):
         out.neighbors[j] = fixed
     if p.reading == RATINGS:
@@ -120,38 +124,6 @@ cdef inline float total_weight(const Problem* p, Entries row) noexcept nogil:
     return vsum(total)
 
 
-cdef inline vec group_products(const float* x, const float** group, Py_ssize_t width) noexcept nogil:
-    cdef vec sums[GROUP]
-    cdef vec part = vload(x)
-    cdef Py_ssize_t c
-    cdef int i
-    if width == 0:  # biases only
-        return vsplat(0)
-    for i in range(GROUP):
-        sums[i] = vmul(part, vload(group[i]))
-    for c from LANES <= c < width by LANES:
-        part = vload(x + c)
-        for i in range(GROUP):
-            sums[i] = vfma(part, vload(group[i] + c), sums[i])
-    return vfold(sums)
-
-
-cdef inline void add_group(float* out, const float* gains, const float** group,
-                           Py_ssize_t width) noexcept nogil:
-    cdef vec spread[GROUP]
-    cdef vec even, odd
-    cdef Py_ssize_t c
-    cdef int i
-    for i in range(GROUP):
-        spread[i] = vsplat(gains[i])
-    for c from 0 <= c < width by LANES:
-        even, odd = vmul(spread[0], vload(group[0] + c)), vmul(spread[1], vload(group[1] + c))
-        for i in range(2, GROUP, 2):
-            even = vfma(spread[i], vload(group[i] + c), even)
-            odd = vfma(spread[i + 1], vload(group[i + 1] + c), odd)
-        vstore(out + c, vadd(vload(out + c), vadd(even, odd)))
-
-
 cdef inline float tail_weight(float error, float cutoff) noexcept nogil:
     if -cutoff <= error <= cutoff:
         return 1
@@ -167,39 +139,51 @@ cdef void discount_tails(float* weights, vec errors, float cutoff) noexcept nogi
         weights[i] *= tail_weight(each[i], cutoff)
 
 
-cdef inline float sweep(const Problem* p, Entries row, const float* x, float* out, Py_ssize_t width,
-                        bint targeted, bint gradient, bint backward) noexcept nogil:
+cdef inline float sweep(const Problem* p, Entries row, const float* x, float* out, float* spare,
+                        Py_ssize_t width, bint halved, bint targeted, bint gradient,
+                        bint backward) noexcept nogil:
     """Return Σⱼ (wⱼeⱼ² + 2 base eⱼ); with `gradient`, out += Σⱼ (wⱼeⱼ + base)(vⱼ, 1).
 
     Unless `targeted`, tⱼ = base = 0, which gives the data's share of xᵀAx and of −Ax.
     Sweeps take turns to go `backward`, so that each begins with what the last has left in cache.
+    `spare` is room for x and the sum in the units of the halves.
     """
-    cdef const float* group[GROUP]
     cdef float gains[LANES]
     cdef vec base = vsplat(targeted and p.reading != RATINGS), bias = vsplat(-x[width])
     cdef vec own, error, gain, gain_total = vsplat(0), loss = vsplat(0)
-    cdef bint cold = targeted or row.count * width > CACHED
-    cdef Py_ssize_t j, done, coming, ahead = p.ahead, last = round_up(row.count, GROUP) - GROUP
-    cdef int i
+    cdef bint cold = targeted or row.count * vector_bytes(width, halved) > 4 * CACHED
+    cdef float* total = spare + width if halved else out
+    cdef Py_ssize_t c, done, coming, j = 0, ahead = p.ahead, last = round_up(row.count, GROUP) - GROUP
+    if halved:
+        for c from 0 <= c < width by LANES:
+            vstore(spare + c, vmul(vload(x + c), vload(p.units + c)))
+            vstore(total + c, vsplat(0))
+        x = spare
     for done from 0 <= done < row.count by GROUP:
         j = last - done if backward else done
         coming = max(j - ahead, 0) if backward else j + ahead
+        if targeted:
+            prefetch(p.indices + min(row.upcoming + j, p.end))
+            prefetch(p.values + min(row.upcoming + j, p.end))
         if cold:
-            for i in range(GROUP):
-                prefetch_row(row.neighbors[coming + i], width)
-        for i in range(GROUP):
-            group[i] = row.neighbors[j + i]
+            prefetch_group(row.neighbors + coming, vector_bytes(width, halved))
         own = first_lanes(row.count - j)  # The last group reaches past the row, and is masked.
         error = vsub(vadd(vload_group(row.targets + j), bias) if targeted else bias,
-                     group_products(x, group, width))
+                     group_products(x, row.neighbors + j, width, halved))
         if targeted and vreaches(vmul(vmul(own, error), error), vsplat(p.cutoff * p.cutoff)):
             discount_tails(row.weights + j, vmul(own, error), p.cutoff)
         gain = vfma(vmul(own, vload_group(row.weights + j)), error, vmul(own, base) if targeted else base)
         loss = vfma(vfma(own, base, gain) if targeted else gain, error, loss)
         if gradient:
-            gain_total = vadd(gain_total, gain)
+            if done:  # The sum is one group behind, so that it never waits for the gains.
+                add_group(total, gains, row.neighbors + (j + GROUP if backward else j - GROUP), width, halved)
             vstore(gains, gain)
-            add_group(out, gains, group, width)
+            gain_total = vadd(gain_total, gain)
+    if gradient and row.count:
+        add_group(total, gains, row.neighbors + j, width, halved)
+    if gradient and halved:
+        for c from 0 <= c < width by LANES:
+            vstore(out + c, vfma(vload(total + c), vload(p.units + c), vload(out + c)))
     if gradient and p.size > width:
         add_scaled(out + width, out + width, vsum(gain_total), &STEP[LINE - 1], LANES)
     return vsum(loss)

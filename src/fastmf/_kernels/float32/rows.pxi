@@ -8,7 +8,8 @@
 
 cdef enum:
     TEAM = 8  # rows, at most
-    VECTORS = 7  # span-long vectors in a Row
+    VECTORS = 9  # span-long vectors in a Row
+    STREAM_AHEAD = 256  # stored entries
 
 
 cdef struct Row:
@@ -19,6 +20,7 @@ cdef struct Row:
     float* preconditioned
     float* direction
     float* image  # −A direction; before the first step, the pull
+    float* spare  # two vectors
     float* gram  # shared, since rows that need it go alone
     Entries entries
     float weight, objective
@@ -51,8 +53,8 @@ cdef float build_gram(const Problem* p, const Row* r) noexcept nogil:
     cdef float* row
     cdef float trace = 0
     memset(r.gram, 0, p.size * p.span * sizeof(float))
-    add_outer_products(r.gram, p.size, p.span, r.entries.neighbors, r.entries.weights, r.entries.count,
-                       p.width, r.gram + p.span * p.span)
+    add_outer_products(r.gram, p.size, p.span, <const float**>r.entries.neighbors, r.entries.weights,
+                       r.entries.count, p.width, r.gram + p.span * p.span)
     for i in range(p.size):
         row = r.gram + i * p.span
         trace += row[i]
@@ -81,7 +83,8 @@ cdef inline vec stored_part(const Problem* p, Py_ssize_t row, Py_ssize_t c, Py_s
     return vmul(vsplat(0 if p.biases == NULL else p.biases[row]), first_lanes(1))
 
 
-cdef inline void begin(const Problem* p, Row* r, Py_ssize_t row, Py_ssize_t width) noexcept nogil:
+cdef inline void begin(const Problem* p, Row* r, Py_ssize_t row, Py_ssize_t width,
+                       bint halved) noexcept nogil:
     """Find the objective and the residual at the row's previous x."""
     cdef Py_ssize_t c, length = width + LANES
     cdef bint blank = r.entries.count == 0 and p.pull.count == 0
@@ -93,7 +96,7 @@ cdef inline void begin(const Problem* p, Row* r, Py_ssize_t row, Py_ssize_t widt
     if p.pull.count:
         objective -= 2 * dot(r.x, r.image, length)
         add_scaled(r.residual, r.residual, 1, r.image, length)
-    objective += sweep(p, r.entries, r.x, r.residual, width, True, True, False)
+    objective += sweep(p, r.entries, r.x, r.residual, r.spare, width, halved, True, True, False)
     r.objective = objective - r.entries.count * (p.reading != RATINGS)
     r.weight = total_weight(p, r.entries)
 
@@ -111,14 +114,14 @@ cdef inline void choose_direction(const Problem* p, Row* r, Py_ssize_t width) no
     r.enough = max(p.tolerance * r.remaining, <float>1e-15 * r.weight + <float>1e-30)
 
 
-cdef inline void take_step(const Problem* p, Row* r, Py_ssize_t width, bint last,
+cdef inline void take_step(const Problem* p, Row* r, Py_ssize_t width, bint halved, bint last,
                            bint backward) noexcept nogil:
     """One step of conjugate gradients. Nobody reads the residual after the `last`."""
     cdef Py_ssize_t length = width + LANES
     cdef float curvature, alpha, previous = r.remaining
     negated_penalty(p, r, r.direction, r.image, width)
     curvature = -dot(r.direction, r.image, length)
-    curvature += sweep(p, r.entries, r.direction, r.image, width, False, not last, backward)
+    curvature += sweep(p, r.entries, r.direction, r.image, r.spare, width, halved, False, not last, backward)
     # Along a direction that the data does not see, a step would only magnify rounding.
     if not curvature > <float>(0.1 if p.method == CHOLESKY else 1e-6) * previous:
         r.remaining = 0
@@ -156,11 +159,12 @@ cdef inline void add_rows_of(Table table, Py_ssize_t first, Py_ssize_t count, fl
 
 
 cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssize_t first, int size,
-                            Py_ssize_t width) noexcept nogil:
+                            Py_ssize_t width, bint halved) noexcept nogil:
     cdef const int64_t* offsets = p.offsets + first
     cdef Row* r = team
     cdef int i, step
-    stage(p, part_of(staged, 0, offsets[size] - offsets[0]), offsets[0], width)
+    staged.upcoming = offsets[size] + STREAM_AHEAD
+    stage(p, part_of(staged, 0, offsets[size] - offsets[0]), offsets[0], vector_bytes(width, halved))
     for i in range(size):
         team[i].entries = part_of(staged, offsets[i] - offsets[0], offsets[i + 1] - offsets[i])
         copy(team[i].diagonal, p.diagonal, width + LINE)
@@ -169,7 +173,7 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
     add_rows_of(p.extra_diagonal, first, size, team.diagonal, p.span, True)
     add_rows_of(p.pull, first, size, team.image, p.span, False)
     for i in range(size):
-        begin(p, team + i, first + i, width)
+        begin(p, team + i, first + i, width, halved)
 
     if p.method == NONNEGATIVE:
         build_gram(p, r)
@@ -180,11 +184,11 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
             choose_direction(p, team + i, width)
         for step in range(1, p.steps):
             for i in range(size):
-                if team[i].remaining > team[i].enough:
-                    take_step(p, team + i, width, False, step % 2)
+                if team[i].remaining > team[i].enough and team[i].entries.count < p.long_row:
+                    take_step(p, team + i, width, halved, False, step % 2)
         for i in range(size):
             if team[i].remaining > team[i].enough:
-                take_step(p, team + i, width, True, p.steps % 2)
+                take_step(p, team + i, width, halved, True, p.steps % 2 or team[i].entries.count >= p.long_row)
     for i in range(size):
         finish(p, team + i, first + i, width)
 
@@ -200,30 +204,32 @@ cdef void solve_run(const Problem* p, float* scratch, Py_ssize_t floats, Py_ssiz
     cdef float* gram = scratch + TEAM * VECTORS * span
     cdef float* rest = gram + matrix_floats(span, p.method)
     cdef Py_ssize_t room = (scratch + floats - rest) // 4
-    cdef Entries staged = Entries(<const float**>rest, rest + 2 * room, rest + 3 * room, 0)
+    cdef Entries staged = Entries(<const void**>rest, rest + 2 * room, rest + 3 * room, 0, 0)
     cdef float* own
     cdef int size
     for size in range(TEAM):
         own = scratch + size * VECTORS * span
         team[size] = Row(own, own + span, own + 2 * span, own + 3 * span, own + 4 * span, own + 5 * span,
-                         own + 6 * span, gram, staged, 0, 0, 0, 0)
+                         own + 6 * span, own + 7 * span, gram, staged, 0, 0, 0, 0)
     while first < stop:
         size = 1
         while size < TEAM and first + size < stop and p.offsets[first + size + 1] - p.offsets[first] <= most:
             size += 1
         # The common widths get loops of known length.
-        if p.width == 0:
-            solve_team(p, team, staged, first, size, 0)
+        if p.units == NULL:
+            solve_team(p, team, staged, first, size, p.width, False)
         elif p.width == 16:
-            solve_team(p, team, staged, first, size, 16)
+            solve_team(p, team, staged, first, size, 16, True)
         elif p.width == 32:
-            solve_team(p, team, staged, first, size, 32)
+            solve_team(p, team, staged, first, size, 32, True)
+        elif p.width == 48:
+            solve_team(p, team, staged, first, size, 48, True)
         elif p.width == 64:
-            solve_team(p, team, staged, first, size, 64)
+            solve_team(p, team, staged, first, size, 64, True)
         elif p.width == 128:
-            solve_team(p, team, staged, first, size, 128)
+            solve_team(p, team, staged, first, size, 128, True)
         else:
-            solve_team(p, team, staged, first, size, p.width)
+            solve_team(p, team, staged, first, size, p.width, True)
         first += size
 
 
@@ -241,22 +247,24 @@ def solve_rows(
     float[:, ::1] vectors, float[::1] biases, float[::1] objectives, *, int reading, float center,
     float gain, float cutoff, const float[::1] diagonal, const float[::1] moments,
     const float[::1] coupling, const float[::1] row_weights, const float[::1] neighbor_weights,
-    extra_diagonal, pull, int method, int steps, float tolerance, float overshoot,
-    float[:, ::1] scratch, int n_threads,
+    extra_diagonal, pull, int method, int steps, float long_row, float tolerance, float overshoot,
+    const unsigned char[::1] halves, const float[::1] units, float[:, ::1] scratch, int n_threads,
 ):
     """Improve `vectors` and `biases` in place, and write each row's objective.
 
     `diagonal`, `moments` and the bases of the two (coefficients, basis) pairs have LINE more columns
     than the vectors; the first of them belongs to the bias. `moments` is a typical (vⱼ, 1)².
+    DIAGONAL reads `halves` × `units` in place of `fixed`, if they are given.
     """
     cdef Py_ssize_t first, n_rows = vectors.shape[0], width = fixed.shape[1]
     cdef bint in_cache = fixed.shape[0] * width <= 2**23
     cdef Py_ssize_t ahead = GROUP if width >= 192 else NEAR if in_cache or width > 64 else FAR
+    cdef const char* gathered = <const char*>&fixed[0, 0] if halves is None else <const char*>&halves[0]
     cdef Problem p = Problem(
         &offsets[0], &indices[0], &values[0], first_of(weights), first_of(row_weights),
-        first_of(neighbor_weights), offsets[n_rows], &fixed[0, 0],
+        first_of(neighbor_weights), offsets[n_rows], gathered, first_of(units),
         first_of(fixed_biases), width, width + LINE, width + (biases is not None), ahead, reading, method,
-        steps, center, gain, cutoff, tolerance, overshoot, &diagonal[0], first_of(moments),
+        steps, long_row, center, gain, cutoff, tolerance, overshoot, &diagonal[0], first_of(moments),
         first_of(coupling), as_table(extra_diagonal), as_table(pull), &vectors[0, 0],
         <float*>first_of(biases), &objectives[0],
     )

@@ -9,12 +9,15 @@ from libc.string cimport memcpy, memset
 cdef extern from "simd.h" nogil:
     ctypedef struct vec:
         pass
+    ctypedef uint16_t half
     enum: LANES, GROUP, TILE_ROWS, TILE_VECS, TILE_SIZE
     vec vsplat(float value)
     vec vload(const float* source)
     vec vload_group(const float* source)  # GROUP floats, then zeros
     vec vload_first(const float* source, int count)
+    vec vload_half(const half* source)
     void vstore(float* target, vec a)
+    void vstore_half(half* target, vec a)
     vec vadd(vec a, vec b)
     vec vsub(vec a, vec b)
     vec vmul(vec a, vec b)
@@ -44,6 +47,10 @@ cdef inline void prefetch_row(const float* row, Py_ssize_t width) noexcept nogil
     cdef Py_ssize_t c
     for c in range(width // LINE):
         prefetch(row + c * LINE)
+
+
+cdef inline vec vabs(vec a) noexcept nogil:
+    return vmax(a, vsub(vsplat(0), a))
 
 
 cdef inline float dot(const float* a, const float* b, Py_ssize_t length) noexcept nogil:
