@@ -18,6 +18,7 @@ from fastmf.backends.equations import (
     squared_errors,
     with_bias,
 )
+from fastmf.backends.halves import Halves
 from fastmf.data.matrix import Rows
 
 pytestmark = pytest.mark.usefixtures("isa")
@@ -148,7 +149,7 @@ def test_neighbors_are_summed(weighted):
 @pytest.mark.parametrize("reading", ["ratings", "linear"])
 @pytest.mark.parametrize("rank", [5, 32, 50])
 def test_a_row_gets_the_same_bits_alone_as_beside_others(rank, reading):
-    case, solver = Case(rank, reading), replace(CG, overshoot=0.5)
+    case, solver = Case(rank, reading), replace(CG, overshoot=0.5, rounded=True, long_row=4)
     rows, equations, together = case.rows, case.equations, case.solve(solver)[0]
     for row, expected in enumerate(together):
         case.rows, case.equations = rows.take(np.array([row])), equations[row : row + 1]
@@ -175,3 +176,34 @@ def test_errors_beyond_the_cutoff_count_less(rank):
     case.rows = replace(rows, weights=weights)
     expected = [np.linalg.solve(*case.quadratic(row)[:2]) for row in range(n)]
     assert solved == pytest.approx(np.array(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize("reading", ["ratings", "log"])
+@pytest.mark.parametrize("rank", [*RANKS, 48])
+def test_half_precision_gives_the_solution_for_the_rounded_vectors(rank, reading):
+    case = Case(rank, reading)
+    solutions = case.solve(replace(CONVERGED_CG, rounded=True))[0]
+    np.testing.assert_allclose(solutions, case.solve(CHOLESKY)[0], atol=1e-2)
+
+    mantissas, exponents = np.frexp(case.other.vectors)
+    case.other.vectors[:] = np.ldexp(mantissas.astype(np.float16).astype(np.float32), exponents)
+    expected = [np.linalg.solve(*case.quadratic(row)[:2]) for row in range(len(LENGTHS))]
+    np.testing.assert_allclose(case.solve(replace(CONVERGED_CG, rounded=True))[0], expected, atol=3e-5)
+
+
+@pytest.mark.parametrize("guess", [0, 1, 1e12])
+def test_halves_keep_eleven_bits_of_columns_of_any_scale_beside_an_outlier(guess):
+    rng = np.random.default_rng(0)
+    vectors = padded(rng.uniform(0.5, 1, (3000, 21)) * np.logspace(-10, 10, 21))
+    vectors[7] *= -1e6
+    data, units = Halves.of(vectors, np.full(32, guess, np.float32), 3)
+    halves = data.view(f"f{data.size // vectors.size}").reshape(vectors.shape)
+    np.testing.assert_allclose(halves * units, vectors, rtol=2.0**-11)
+
+
+def test_only_long_rows_stop_after_one_step():
+    case = Case(16, lengths=[63, 64, 300])
+    solvers = replace(CG, steps=1), replace(CG, tolerance=0), replace(CG, tolerance=0, long_row=4)
+    one, two, mixed = (case.solve(solver)[0] for solver in solvers)
+    np.testing.assert_allclose(mixed, [two[0], one[1], one[2]], atol=1e-6)
+    assert np.abs(one - two).max(axis=1).min() > 1e-3

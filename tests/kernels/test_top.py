@@ -48,3 +48,18 @@ def test_no_candidates_give_no_rows():
     vectors = np.ones((4, 2), np.float32)
     candidates = Candidates(vectors, np.zeros(4, np.float32), np.zeros(4, bool), vectors, 1)
     assert len(candidates.top(vectors, 3, Exclusions.none(4), 1).labels) == 0
+
+
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+@pytest.mark.parametrize("rank", [3, 16, 70, 600])
+def test_differences_that_bytes_cannot_hold_still_decide_the_order(rank, scale):
+    rng = np.random.default_rng(rank)
+    # One coordinate takes up a byte's whole range, so the others round to nearly nothing.
+    vectors, queries = rng.normal(size=(2, 400, rank)) * rng.choice([0.003, 0.03], (2, 400, 1))
+    vectors[:, 0] = queries[:, 1] = 1
+    vectors, queries = (scale * vectors).astype(np.float32), (scale * queries).astype(np.float32)
+    candidates = Candidates(vectors, np.zeros(400, np.float32), np.ones(400, bool), queries, 1)
+    short, whole = (candidates.top(queries, n, Exclusions.none(400), 2) for n in (5, 400))
+    np.testing.assert_array_equal(short.labels, whole.labels[whole.ranks <= 5])
+    expected = np.sort(queries.astype(np.float64) @ vectors.T)[:, :-6:-1]
+    np.testing.assert_allclose(short.scores, expected.ravel(), atol=1e-6 * scale**2)

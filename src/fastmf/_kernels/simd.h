@@ -162,3 +162,66 @@ PRIMITIVE void tile_product(vec *tile, int rows, int vecs, const float *a, ptrdi
         }
     }
 }
+
+/* A word is four bytes. wdot adds to each lane of `sum` the four products of its bytes in a and b, where a's
+ * are from 0 to 2 QUERY_LEVELS and b's from -127 to 127. Without VNNI, two products must fit in 16 bits. */
+enum { QUERY_LEVELS = LANES == 16 ? 127 : 63 };
+#if defined(__aarch64__) || defined(_M_ARM64)
+typedef int32x4_t words;
+#define wsplat vdupq_n_s32
+#define wload vld1q_s32
+#define wfloats vcvtq_f32_s32
+PRIMITIVE words wdot(words sum, words a, words b) {
+    int8x16_t left = vreinterpretq_s8_s32(a), right = vreinterpretq_s8_s32(b);
+#ifdef __ARM_FEATURE_DOTPROD
+    return vdotq_s32(sum, left, right);
+#else
+    int16x8_t low = vmull_s8(vget_low_s8(left), vget_low_s8(right));
+    return vpadalq_s16(sum, vpaddq_s16(low, vmull_high_s8(left, right)));
+#endif
+}
+#elif defined(__AVX512F__)
+typedef __m512i words;
+#define wsplat _mm512_set1_epi32
+#define wload _mm512_loadu_si512
+#define wfloats _mm512_cvtepi32_ps
+#ifdef _MSC_VER
+#define wdot _mm512_dpbusd_epi32
+#else /* Around that intrinsic GCC moves every sum through memory, which takes twice as long. */
+PRIMITIVE words wdot(words sum, words a, words b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+}
+#endif
+#elif defined(__AVX2__)
+typedef __m256i words;
+#define wsplat _mm256_set1_epi32
+#define wload(p) _mm256_loadu_si256((const words *)(p))
+#define wfloats _mm256_cvtepi32_ps
+#define wdot(sum, a, b) _mm256_add_epi32(sum, _mm256_madd_epi16(_mm256_maddubs_epi16(a, b), _mm256_set1_epi16(1)))
+#else
+typedef __m128i words;
+#define wsplat _mm_set1_epi32
+#define wload(p) _mm_loadu_si128((const words *)(p))
+#define wfloats _mm_cvtepi32_ps
+#define ODD_BYTES(a) _mm_srai_epi16(a, 8)
+#define EVEN_BYTES(a) ODD_BYTES(_mm_slli_epi16(a, 8))
+PRIMITIVE words wdot(words sum, words a, words b) {
+    sum = _mm_add_epi32(sum, _mm_madd_epi16(EVEN_BYTES(a), EVEN_BYTES(b)));
+    return _mm_add_epi32(sum, _mm_madd_epi16(ODD_BYTES(a), ODD_BYTES(b)));
+}
+#endif
+
+/* tile[i][c] = vec c of `start` + sum over k < depth of a[i * depth + k] . (vec c of b's row k), as floats */
+PRIMITIVE void byte_product(vec *tile, int rows, const int32_t *start, const int32_t *a, const int32_t *b,
+                            ptrdiff_t depth) {
+    words sums[TILE_ROWS][TILE_VECS];
+    UNROLL for (int i = 0; i < rows; i++)
+        UNROLL for (int c = 0; c < TILE_VECS; c++) sums[i][c] = wload(start + c * LANES);
+    for (ptrdiff_t k = 0; k < depth; k++, b += TILE_VECS * LANES)
+        UNROLL for (int i = 0; i < rows; i++)
+            UNROLL for (int c = 0; c < TILE_VECS; c++)
+                sums[i][c] = wdot(sums[i][c], wsplat(a[i * depth + k]), wload(b + c * LANES));
+    UNROLL for (int i = 0; i < rows; i++)
+        UNROLL for (int c = 0; c < TILE_VECS; c++) tile[i * TILE_VECS + c] = wfloats(sums[i][c]);
+}

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
-from fastmf.backends.dense import STEP_WORK, Codes, Doubles, Floats, Indices, Longs, Mask, padded_width, zeros
+from fastmf.backends.dense import LINE, STEP_WORK, Codes, Doubles, Floats, Indices, Longs, Mask, zeros
 
 MAX_HITS = 1 << 21  # in one batch of lists
 
@@ -68,31 +68,28 @@ def _near_the_top(queries: Codes, scores: Doubles, n: int) -> Indices:
 class Candidates:
     """The `allowed` rows of `vectors`, laid out for the kernel. A score is bias + query·vector.
 
-    `typical` are some queries. They decide the order of work, and so the speed and the last bit of a score.
+    `typical` are some queries. They decide the order of work, and so only the speed.
     """
 
     def __init__(
         self, vectors: Floats, biases: Floats, allowed: Mask, typical: Floats, n_threads: int
     ) -> None:
-        rank, width = vectors.shape[1], simd.PANEL_WIDTH
-        query_squares = np.square(typical, dtype=np.float64).mean(axis=0)
-        squares = np.square(vectors[:: 1 + len(vectors) // 1024], dtype=np.float64).mean(axis=0)
-        self._order = np.argsort(-query_squares * squares, kind="stable").astype(np.int32)
-        inner_cuts = (cut for cut in (8, 16, 32, 64, 128, 256, 512) if cut <= 0.7 * rank)
-        self._cuts = np.array([0, *inner_cuts, rank], np.int32)
-
+        self._vectors = vectors
+        width = simd.PANEL_WIDTH
         labels = np.flatnonzero(allowed)
         lengths = np.sqrt(np.einsum("ij,ij->i", vectors, vectors)[labels])
-        promise = biases[labels] + np.sqrt(query_squares.sum()) * lengths
-        self.count, self._n_labels = len(labels), len(vectors)
+        query_length = np.linalg.norm(typical) / len(typical) ** 0.5
+        promise = biases[labels] + query_length * lengths
+        self.count = len(labels)
         self._labels = np.full(-(-self.count // width) * width, -1, np.int32)
         self._labels[: self.count] = labels[np.argsort(-promise)]
 
-        self._panels = zeros(len(self._labels) // width, rank + len(self._cuts), width)
-        threads = useful_threads(8 * self._panels.size, n_threads)
-        simd.fill_panels(vectors, biases, self._labels, self._order, self._cuts, self._panels, threads)
-        largest = self._panels[:, [1 + rank, 0]].max(axis=2, initial=-np.inf)
-        self._reach = np.maximum.accumulate(largest[::-1])[::-1].copy()
+        self._depth = -(-vectors.shape[1] // 4)  # in words of four bytes
+        self._panels = zeros(len(self._labels) // width, simd.PANEL_HEAD + self._depth, width)
+        threads = useful_threads(32 * self._panels.size, n_threads)
+        simd.fill_panels(vectors, biases, self._labels, self._panels, threads)
+        biases_and_lengths = self._panels[:, :2].max(axis=2, initial=-np.inf)
+        self._reach = np.maximum.accumulate(biases_and_lengths[::-1])[::-1].copy()
 
     @staticmethod
     def batch_size(count: int, rank: int, n: int, n_threads: int) -> int:
@@ -106,11 +103,12 @@ class Candidates:
         if keys.size:
             n_threads = min(len(queries), useful_threads(len(queries) * self._panels.size // 8, n_threads))
             per_thread = -(-len(queries) // n_threads)
-            block = max(1, min(simd.QUERY_BLOCK, per_thread, 2**18 // keys.shape[1]))
-            packed = np.empty((n_threads, padded_width(block * self._panels.shape[1] + 16)), np.float32)
-            words = np.zeros((n_threads, 2 * block * keys.shape[1] + self._n_labels), np.uint64)
+            list_words = 2 * keys.shape[1]
+            block = max(1, min(simd.QUERY_BLOCK, per_thread, 2**19 // list_words))
+            query_bytes = np.empty((n_threads, block * self._depth + 2 * LINE), np.int32)
+            words = np.zeros((n_threads, len(self._vectors) + block * list_words), np.uint64)
             simd.top_keys(
-                queries, *excluded, self._panels, self._labels, self._reach, self._order, self._cuts,
-                keys, block, packed, words, n_threads,
+                queries, *excluded, self._vectors, self._panels, self._labels, self._reach,
+                keys, block, query_bytes, words, n_threads,
             )  # fmt: skip
         return Hits.of_keys(keys)

@@ -11,6 +11,7 @@ _Words: TypeAlias = NDArray[np.uint64]
 HALF_BYTES: int
 STRIP_ROWS: int
 PANEL_WIDTH: int
+PANEL_HEAD: int
 QUERY_BLOCK: int
 
 def halve(
@@ -139,28 +140,19 @@ def descend_diagonal(
     nonnegative: bool,
     n_threads: int,
 ) -> None: ...
-def fill_panels(
-    vectors: _Floats,
-    biases: _Floats,
-    labels: _Ints,
-    order: _Ints,
-    cuts: _Ints,
-    panels: _Floats,
-    n_threads: int,
-) -> None: ...
+def fill_panels(vectors: _Floats, biases: _Floats, labels: _Ints, panels: _Floats, n_threads: int) -> None: ...
 def top_keys(
     queries: _Floats,
     starts: _Longs,
     stops: _Longs,
     excluded: _Ints,
+    vectors: _Floats,
     panels: _Floats,
     labels: _Ints,
     reach: _Floats,
-    order: _Ints,
-    cuts: _Ints,
     keys: _Words,
     block: int,
-    packed: _Floats,
+    query_bytes: _Ints,
     words: _Words,
     n_threads: int,
 ) -> None: ...

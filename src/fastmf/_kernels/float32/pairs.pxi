@@ -7,12 +7,9 @@ def score_pairs(
     double mean, double low, double high, double[::1] out, int n_threads,
 ):
     """out[j] = mean + both biases + the vectors' product, clipped. Row -1 is zeros. Rows are contiguous."""
-    cdef Py_ssize_t j, k, row, column, rank = left.shape[1], whole = rank // LANES * LANES
+    cdef Py_ssize_t j, row, column, rank = left.shape[1]
     cdef Py_ssize_t last = out.shape[0] - 1, reach = round_up(rank, LINE)
-    cdef const float* u
-    cdef const float* v
     cdef float total
-    cdef vec sums
     for j in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
         row, column = max(left_rows[min(j + NEAR, last)], 0), max(right_rows[min(j + NEAR, last)], 0)
         prefetch_row(&left[row, 0], reach)
@@ -21,11 +18,6 @@ def score_pairs(
         prefetch(&right_biases[column])
         row, column, total = left_rows[j], right_rows[j], 0
         if row >= 0 and column >= 0:
-            u = &left[row, 0]
-            v = &right[column, 0]
-            sums = vmul(vload_first(u + whole, rank - whole), vload_first(v + whole, rank - whole))
-            for k from 0 <= k < whole by LANES:
-                sums = vfma(vload(u + k), vload(v + k), sums)
-            total = vsum(sums)
+            total = unpadded_dot(&left[row, 0], &right[column, 0], rank)
         total = total + (left_biases[row] if row >= 0 else 0) + (right_biases[column] if column >= 0 else 0)
         out[j] = min(max(mean + total, low), high)

@@ -1,163 +1,145 @@
-# The n best candidates for each query, by score = bias + query·vector. Scores are compared with the
-# query's threshold while still in registers, so the score matrix never exists.
+# The n best candidates for each query, by score = bias + query·vector.
 #
-# Candidates come in panels of PANEL, the promising ones first, with their strongest dimensions first.
-# A panel's rows are: the biases; `rank` rows of coordinates; and, for each stage, the length of what
-# remains of each vector when that stage begins. By Cauchy-Schwarz, the partial score plus the product of
-# the remaining lengths bounds the score, so most tiles are abandoned early and most panels never reached.
+# The vectors' bytes give an upper bound on every score. It is compared with the query's n-th best score so
+# far while still in registers, and only the few candidates that reach it are scored exactly. The promising
+# panels come first, and a query leaves once no later vector is long enough.
 
 cdef enum:
-    PANEL = TILE_VECS * LANES
     BLOCK = 64  # queries that share a pass over the panels; one bit each in the `excluded` words
     SHORT_LIST = 24  # the largest n for which insertion beats selection
 
-PANEL_WIDTH = PANEL
 QUERY_BLOCK = BLOCK
-
-cdef float SLACK = 1.001  # on the bounds, to cover their rounding
 
 
 cdef struct Search:
-    const float* panels
+    const char* vectors
+    const char* panels
     const int32_t* labels
-    const float* reach  # per panel: the longest vector and the largest bias from there on
-    const int32_t* cuts  # stage s covers the dimensions cuts[s] to cuts[s + 1]
-    Py_ssize_t n_panels, n_stages, rank, n
+    const float* reach  # per panel: the largest bias and the longest vector from there on
+    Py_ssize_t vector_stride, panel_stride, n_panels, n_labels, rank, depth, n
 
 
-cdef struct Block:  # the queries still searching, packed at the front
-    float* queries  # each: coordinates, the remaining length per stage, the threshold
-    Py_ssize_t stride
-    int owners[BLOCK]
-    Py_ssize_t found[BLOCK]
-    uint64_t bars[BLOCK]  # the key that the threshold stands for, which also settles ties
-    uint64_t* keys  # 2n per owner
+cdef struct Query:
+    const float* vector
+    float length, step, radius
+    float threshold  # the bar's score
+    uint64_t bar  # the key to beat, which also settles ties
+    uint64_t* keys  # room for 2n
+    Py_ssize_t found
+    uint64_t hopefuls  # one bit for each candidate of the current panel
+    int owner  # its place in the block at first
+
+
+cdef struct Block:  # the queries still searching are packed at the front
+    Query queries[BLOCK]
+    int32_t* bytes
     uint64_t* excluded  # per label
 
 
-cdef inline void keep(const Search* s, Block* b, Py_ssize_t slot, uint64_t key) noexcept nogil:
-    """A short list stays sorted, so its threshold is always tight. A long one is cut whenever it doubles."""
-    cdef int owner = b.owners[slot]
-    cdef uint64_t* keys = b.keys + owner * 2 * s.n
-    cdef Py_ssize_t j, found = b.found[owner]
-    if s.n <= SHORT_LIST:
+cdef inline void keep(Query* q, uint64_t key, Py_ssize_t n) noexcept nogil:
+    """A short list stays sorted, so its bar is always tight. A long one is cut whenever it doubles."""
+    cdef uint64_t* keys = q.keys
+    cdef Py_ssize_t j, found = q.found
+    if n <= SHORT_LIST:
         for j in range(found):
             keys[j], key = min(keys[j], key), max(keys[j], key)
-        keys[found], b.found[owner] = key, min(found + 1, s.n)
-        if found + 1 < s.n:
+        keys[found], q.found = key, min(found + 1, n)
+        if found + 1 < n:
             return
     else:
-        keys[found], b.found[owner] = key, found + 1
-        if found + 1 < 2 * s.n:
+        keys[found], q.found = key, found + 1
+        if found + 1 < 2 * n:
             return
-        select(keys, 2 * s.n, s.n - 1)
-        b.found[owner] = s.n
-    b.bars[owner] = keys[s.n - 1]
-    b.queries[(slot + 1) * b.stride - 1] = key_score(b.bars[owner])
+        select(keys, 2 * n, n - 1)
+        q.found = n
+    q.bar = keys[n - 1]
+    q.threshold = key_score(q.bar)
 
 
-cdef void admit(const Search* s, Block* b, Py_ssize_t slot, const float* scores,
-                const int32_t* labels) noexcept nogil:
-    """Keep those of a panel's scores that reach the query's threshold."""
-    cdef const float* threshold = b.queries + (slot + 1) * b.stride - 1
-    cdef uint64_t key, lanes = 0
-    cdef int lane, owner = b.owners[slot]
-    for lane from 0 <= lane < PANEL by LANES:
-        lanes |= <uint64_t>vreaches(vload(scores + lane), vsplat(threshold[0])) << lane
+cdef inline vec exact_products(const Search* s, const float* query, const int32_t* labels,
+                               int count) noexcept nogil:
+    """With the first GROUP of `count` candidates."""
+    cdef const float* group[GROUP]
+    cdef vec sums[GROUP]
+    cdef Py_ssize_t c, whole = s.rank // LANES * LANES
+    cdef int i, rest = s.rank - whole
+    for i in range(GROUP):
+        group[i] = <const float*>(s.vectors + labels[min(i, count - 1)] * s.vector_stride)
+        sums[i] = vsplat(0)
+    for c from 0 <= c < whole by LANES:
+        for i in range(GROUP):
+            sums[i] = vfma(vload(query + c), vload(group[i] + c), sums[i])
+    if rest:
+        for i in range(GROUP):
+            sums[i] = vfma(vload_first(query + whole, rest), vload_first(group[i] + whole, rest), sums[i])
+    return vfold(sums)
+
+
+cdef void score_hopefuls(const Search* s, Query* q, Py_ssize_t index,
+                         const uint64_t* excluded) noexcept nogil:
+    cdef const Panel* panel = <const Panel*>(s.panels + index * s.panel_stride)
+    cdef int32_t labels[PANEL]
+    cdef float biases[PANEL]
+    cdef float products[PANEL + LANES]
+    cdef uint64_t key, lanes = q.hopefuls
+    cdef int lane, j, count = 0
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        key = as_key(scores[lane], labels[lane])
-        if key < b.bars[owner] and labels[lane] >= 0 and not b.excluded[labels[lane]] >> owner & 1:
-            keep(s, b, slot, key)
+        labels[count], biases[count] = s.labels[index * PANEL + lane], panel.biases[lane]
+        count += labels[count] >= 0
+    for j from 0 <= j < count by GROUP:
+        vstore(products + j, exact_products(s, q.vector, labels + j, count - j))
+    for j in range(count):
+        key = as_key(biases[j] + products[j], labels[j])
+        if key < q.bar and not excluded[labels[j]] >> q.owner & 1:
+            keep(q, key, s.n)
 
 
-cdef inline void search_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssize_t panel,
-                             int rows) noexcept nogil:
-    cdef const float* data = s.panels + panel * (1 + s.rank + s.n_stages) * PANEL
-    cdef const float* queries = b.queries + slot * b.stride
-    cdef Py_ssize_t stage, rest, stride = b.stride
+cdef inline uint64_t bound_tile(const Search* s, Block* b, Py_ssize_t slot, Py_ssize_t index,
+                                int rows) noexcept nogil:
+    """Find the hopefuls of some queries in a panel, and return a bit for each query that has any."""
+    cdef const Panel* panel = <const Panel*>(s.panels + index * s.panel_stride)
     cdef vec tile[TILE_SIZE]
-    cdef float scores[TILE_SIZE * LANES]
-    cdef vec best, length
-    cdef unsigned hopeful = 0  # one bit per row
+    cdef vec high
+    cdef Query* q
+    cdef uint64_t lanes, slots = 0
     cdef int i, c
+    byte_product(tile, rows, panel.starts, b.bytes + slot * s.depth, <const int32_t*>(panel + 1), s.depth)
     for i in range(rows):
+        q, lanes = b.queries + slot + i, 0
         for c in range(TILE_VECS):
-            tile[i * TILE_VECS + c] = vload(data + c * LANES)
-    for stage in range(s.n_stages):
-        tile_product(tile, rows, TILE_VECS, queries + s.cuts[stage], stride, 1,
-                     data + (1 + s.cuts[stage]) * PANEL, PANEL, s.cuts[stage + 1] - s.cuts[stage])
-        if stage + 1 == s.n_stages:
-            break
-        rest = s.rank + stage + 1
-        for i in range(rows):
-            best, length = vsplat(-INFINITY), vsplat(queries[i * stride + rest])
-            for c in range(TILE_VECS):
-                best = vmax(best, vfma(length, vload(data + (1 + rest) * PANEL + c * LANES),
-                                       tile[i * TILE_VECS + c]))
-            if vreaches(best, vsplat(lowered(queries[(i + 1) * stride - 1]))):
-                break
-        else:
-            return
-    for i in range(rows):
-        best = vmax(vmax(tile[i * TILE_VECS], tile[i * TILE_VECS + 1]), tile[i * TILE_VECS + 2])
-        hopeful |= (vreaches(best, vsplat(queries[(i + 1) * stride - 1])) != 0) << i
-    if hopeful:
-        for i in range(rows):
-            for c in range(TILE_VECS):
-                vstore(&scores[i * PANEL + c * LANES], tile[i * TILE_VECS + c])
-    while hopeful:
-        i = lowest_bit(hopeful)
-        hopeful &= hopeful - 1
-        admit(s, b, slot + i, &scores[i * PANEL], s.labels + panel * PANEL)
-
-
-cdef inline float lowered(float threshold) noexcept nogil:
-    """A little under the threshold, since a score is rounded more often than its bound."""
-    return threshold - <float>1e-5 * max(threshold, -threshold)
+            high = vmul(vmul(tile[i * TILE_VECS + c], vload(panel.steps + c * LANES)), vsplat(q.step))
+            high = vfma(vload(panel.radii + c * LANES), vsplat(q.radius), high)
+            high = vadd(high, vload(panel.biases + c * LANES))  # Last, as in a score: they round alike.
+            lanes |= <uint64_t>vreaches(high, vsplat(q.threshold)) << c * LANES
+        q.hopefuls = lanes
+        slots |= <uint64_t>(lanes != 0) << i
+    return slots << slot
 
 
 cdef void search_block(const Search* s, Block* b, Py_ssize_t active) noexcept nogil:
     cdef Py_ssize_t panel, slot
-    cdef float* query
+    cdef uint64_t slots
+    cdef Query* q
     for panel in range(s.n_panels):
         for slot in reversed(range(active if panel % 4 == 0 else 0)):
-            query = b.queries + slot * b.stride
-            if query[s.rank] * s.reach[2 * panel] + s.reach[2 * panel + 1] < lowered(query[b.stride - 1]):
+            q = b.queries + slot
+            if s.reach[2 * panel] + q.length * s.reach[2 * panel + 1] < q.threshold:
                 active -= 1
                 if slot < active:
-                    memcpy(query, b.queries + active * b.stride, b.stride * sizeof(float))
-                    b.owners[slot] = b.owners[active]
+                    memcpy(b.bytes + slot * s.depth, b.bytes + active * s.depth, 4 * s.depth)
+                    b.queries[slot], b.queries[active] = b.queries[active], b.queries[slot]
         if active == 0:
             break
+        slots = 0
         for slot from 0 <= slot < active - TILE_ROWS + 1 by TILE_ROWS:
-            search_tile(s, b, slot, panel, TILE_ROWS)
+            slots |= bound_tile(s, b, slot, panel, TILE_ROWS)
         for slot in range(active // TILE_ROWS * TILE_ROWS, active):
-            search_tile(s, b, slot, panel, 1)
-
-
-cdef void lay_out(float* target, Py_ssize_t step, const float* vector, const int32_t* order,
-                  const int32_t* cuts, Py_ssize_t n_stages) noexcept nogil:
-    """Write a vector's coordinates in `order`, then its remaining length per stage, `step` floats apart."""
-    cdef Py_ssize_t stage, k
-    cdef double squares = 0
-    for stage in reversed(range(n_stages)):
-        for k in range(cuts[stage], cuts[stage + 1]):
-            target[k * step] = vector[order[k]]
-            squares += <double>vector[order[k]] * vector[order[k]]
-        target[(cuts[n_stages] + stage) * step] = SLACK * sqrt(squares)
-
-
-def fill_panels(const float[:, :] vectors, const float[::1] biases, const int32_t[::1] labels,
-                const int32_t[::1] order, const int32_t[::1] cuts, float[:, :, ::1] panels, int n_threads):
-    """Write candidate labels[j] into column j of the zeroed panels; a label of -1 is padding."""
-    cdef Py_ssize_t j
-    for j in prange(labels.shape[0], nogil=True, num_threads=n_threads, schedule="static"):
-        if labels[j] >= 0:
-            panels[j // PANEL, 0, j % PANEL] = biases[labels[j]]
-            lay_out(&panels[j // PANEL, 1, j % PANEL], PANEL, &vectors[labels[j], 0], &order[0], &cuts[0],
-                    cuts.shape[0] - 1)
+            slots |= bound_tile(s, b, slot, panel, 1)
+        while slots:
+            score_hopefuls(s, b.queries + lowest_bit(slots), panel, b.excluded)
+            slots &= slots - 1
 
 
 cdef void mark(uint64_t* excluded, const int64_t* starts, const int64_t* stops, const int32_t* labels,
@@ -168,48 +150,54 @@ cdef void mark(uint64_t* excluded, const int64_t* starts, const int64_t* stops, 
             excluded[labels[j]] = excluded[labels[j]] | 1ULL << owner if on else 0
 
 
-cdef void run_block(const Search* s, const float[:, :] queries, const int32_t* order, Py_ssize_t first,
-                    Py_ssize_t count, float* packed, uint64_t* words, Py_ssize_t block,
-                    const int64_t* starts, const int64_t* stops, const int32_t* excluded,
-                    uint64_t* out) noexcept nogil:
+cdef void run_block(const Search* s, const float[:, :] queries, Py_ssize_t first, Py_ssize_t count,
+                    int32_t* query_bytes, uint64_t* words, const int64_t* starts, const int64_t* stops,
+                    const int32_t* excluded, uint64_t* out) noexcept nogil:
     cdef Block b
-    cdef Py_ssize_t owner
-    cdef uint64_t* keys
-    b.queries, b.stride = packed, s.rank + s.n_stages + 1
-    b.keys, b.excluded = words, words + block * 2 * s.n
-    for owner in range(count):
-        lay_out(packed + owner * b.stride, 1, &queries[first + owner, 0], order, s.cuts, s.n_stages)
-        packed[(owner + 1) * b.stride - 1] = -INFINITY
-        b.owners[owner], b.found[owner], b.bars[owner] = owner, 0, ~0ULL
+    cdef Py_ssize_t slot
+    cdef Query* q
+    cdef Rounded rounded
+    b.bytes, b.excluded = query_bytes, words
+    for slot in range(count):
+        rounded = round_to_bytes(&queries[first + slot, 0], s.rank, QUERY_LEVELS, QUERY_LEVELS,
+                                 query_bytes + slot * s.depth, 1)
+        b.queries[slot] = Query(
+            &queries[first + slot, 0], rounded.length, rounded.step,
+            hypot(rounded.length, rounded.error / KAPPA), -INFINITY, ~0ULL,
+            words + s.n_labels + slot * 2 * s.n, 0, 0, slot,
+        )
     mark(b.excluded, starts + first, stops + first, excluded, count, True)
     search_block(s, &b, count)
     mark(b.excluded, starts + first, stops + first, excluded, count, False)
-    for owner in range(count):
-        keys = b.keys + owner * 2 * s.n
-        if b.found[owner] > s.n:
-            select(keys, b.found[owner], s.n - 1)
-        memset(out + (first + owner) * s.n, 0xFF, s.n * sizeof(uint64_t))
-        memcpy(out + (first + owner) * s.n, keys, min(s.n, b.found[owner]) * sizeof(uint64_t))
+    for slot in range(count):
+        q = b.queries + slot
+        if q.found > s.n:
+            select(q.keys, q.found, s.n - 1)
+        memset(out + (first + q.owner) * s.n, 0xFF, s.n * sizeof(uint64_t))
+        memcpy(out + (first + q.owner) * s.n, q.keys, min(s.n, q.found) * sizeof(uint64_t))
 
 
 def top_keys(
     const float[:, :] queries, const int64_t[::1] starts, const int64_t[::1] stops,
-    const int32_t[::1] excluded, const float[:, :, ::1] panels, const int32_t[::1] labels,
-    const float[:, ::1] reach, const int32_t[::1] order, const int32_t[::1] cuts, uint64_t[:, ::1] keys,
-    Py_ssize_t block, float[:, ::1] packed, uint64_t[:, ::1] words, int n_threads,
+    const int32_t[::1] excluded, const float[:, :] vectors,
+    const float[:, :, ::1] panels, const int32_t[::1] labels, const float[:, ::1] reach,
+    uint64_t[:, ::1] keys, Py_ssize_t block, int32_t[:, ::1] query_bytes, uint64_t[:, ::1] words,
+    int n_threads,
 ):
     """Write the keys of each query's best candidates, leaving out excluded[starts[q]:stops[q]].
 
     Sorted keys run from the best score down, ties by label; unused places sort last. Each thread needs
-    block × (rank + stages + 1) `packed` floats and block × 2n + one per label zeroed `words`.
+    `query_bytes` for a block of queries, and zeroed `words`: one per label, and block × 2n.
     """
-    cdef Search s = Search(&panels[0, 0, 0], &labels[0], &reach[0, 0], &cuts[0], panels.shape[0],
-                           cuts.shape[0] - 1, order.shape[0], keys.shape[1])
-    cdef Py_ssize_t index, count = queries.shape[0]
+    cdef Py_ssize_t index, count = queries.shape[0], rank = vectors.shape[1]
+    cdef Search s = Search(
+        <const char*>&vectors[0, 0], <const char*>&panels[0, 0, 0], &labels[0], &reach[0, 0],
+        vectors.strides[0], panels.strides[0], panels.shape[0], vectors.shape[0], rank, (rank + 3) // 4,
+        keys.shape[1],
+    )
     for index in prange((count + block - 1) // block, nogil=True, num_threads=n_threads, schedule="dynamic"):
-        run_block(&s, queries, &order[0], index * block, min(block, count - index * block),
-                  &packed[threadid(), 0], &words[threadid(), 0], block, &starts[0], &stops[0], &excluded[0],
-                  &keys[0, 0])
+        run_block(&s, queries, index * block, min(block, count - index * block), &query_bytes[threadid(), 0],
+                  &words[threadid(), 0], &starts[0], &stops[0], &excluded[0], &keys[0, 0])
 
 
 def decode_keys(const uint64_t[:, ::1] keys, int32_t[::1] queries, int32_t[::1] labels, float[::1] scores,

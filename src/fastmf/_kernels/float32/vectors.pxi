@@ -1,8 +1,8 @@
 # The primitives of simd.h, and loops over vectors whose length is a multiple of LINE.
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, log1pf, sqrt, sqrtf
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint32_t, uint64_t
+from libc.math cimport INFINITY, NAN, hypot, log1pf, sqrt, sqrtf
+from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 
@@ -10,7 +10,7 @@ cdef extern from "simd.h" nogil:
     ctypedef struct vec:
         pass
     ctypedef uint16_t half
-    enum: LANES, GROUP, TILE_ROWS, TILE_VECS, TILE_SIZE
+    enum: LANES, GROUP, TILE_ROWS, TILE_VECS, TILE_SIZE, QUERY_LEVELS
     vec vsplat(float value)
     vec vload(const float* source)
     vec vload_group(const float* source)  # GROUP floats, then zeros
@@ -33,6 +33,9 @@ cdef extern from "simd.h" nogil:
     void tile_product(
         vec* tile, int rows, int vecs, const float* a, Py_ssize_t a_row, Py_ssize_t a_step,
         const float* b, Py_ssize_t b_step, Py_ssize_t depth,
+    )
+    void byte_product(
+        vec* tile, int rows, const int32_t* start, const int32_t* a, const int32_t* b, Py_ssize_t depth
     )
 
 cdef enum:
@@ -57,6 +60,14 @@ cdef inline float dot(const float* a, const float* b, Py_ssize_t length) noexcep
     cdef vec total = vsplat(0)
     cdef Py_ssize_t c
     for c from 0 <= c < length by LANES:
+        total = vfma(vload(a + c), vload(b + c), total)
+    return vsum(total)
+
+
+cdef inline float unpadded_dot(const float* a, const float* b, Py_ssize_t length) noexcept nogil:
+    cdef Py_ssize_t c, whole = length // LANES * LANES
+    cdef vec total = vmul(vload_first(a + whole, length - whole), vload_first(b + whole, length - whole))
+    for c from 0 <= c < whole by LANES:
         total = vfma(vload(a + c), vload(b + c), total)
     return vsum(total)
 
