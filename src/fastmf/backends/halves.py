@@ -31,12 +31,12 @@ class Halves(NamedTuple):
         by_thread = zeros(n_threads, vectors.shape[1] + 4 * LINE)  # apart, since they are written often
 
         units = _power_of_two(typical / TYPICAL)
-        simd.halve(vectors, 1 / units, data, by_thread, n_threads)
+        simd.halve(vectors, np.reciprocal(units), data, by_thread, n_threads)
         largest = by_thread.max(axis=0)[: len(units)]
         in_range = (LOWEST_PEAK * units <= largest) & (largest <= HIGHEST_PEAK * units)
         if not (in_range | (largest == 0)).all():
             units = _power_of_two(largest / HIGHEST_PEAK)
-            simd.halve(vectors, 1 / units, data, by_thread, n_threads)
+            simd.halve(vectors, np.reciprocal(units), data, by_thread, n_threads)
         return cls(data, units)
 
 

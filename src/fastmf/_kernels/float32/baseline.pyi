@@ -140,7 +140,9 @@ def descend_diagonal(
     nonnegative: bool,
     n_threads: int,
 ) -> None: ...
-def fill_panels(vectors: _Floats, biases: _Floats, labels: _Ints, panels: _Floats, n_threads: int) -> None: ...
+def fill_panels(
+    vectors: _Floats, biases: _Floats, labels: _Ints, panels: _Floats, n_threads: int
+) -> None: ...
 def top_keys(
     queries: _Floats,
     starts: _Longs,

@@ -163,6 +163,7 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
     cdef const int64_t* offsets = p.offsets + first
     cdef Row* r = team
     cdef int i, step
+    cdef bint backward
     staged.upcoming = offsets[size] + STREAM_AHEAD
     stage(p, part_of(staged, 0, offsets[size] - offsets[0]), offsets[0], vector_bytes(width, halved))
     for i in range(size):
@@ -188,7 +189,8 @@ cdef inline void solve_team(const Problem* p, Row* team, Entries staged, Py_ssiz
                     take_step(p, team + i, width, halved, False, step % 2)
         for i in range(size):
             if team[i].remaining > team[i].enough:
-                take_step(p, team + i, width, halved, True, p.steps % 2 or team[i].entries.count >= p.long_row)
+                backward = p.steps % 2 or team[i].entries.count >= p.long_row
+                take_step(p, team + i, width, halved, True, backward)
     for i in range(size):
         finish(p, team + i, first + i, width)
 
@@ -226,8 +228,6 @@ cdef void solve_run(const Problem* p, float* scratch, Py_ssize_t floats, Py_ssiz
             solve_team(p, team, staged, first, size, 48, True)
         elif p.width == 64:
             solve_team(p, team, staged, first, size, 64, True)
-        elif p.width == 128:
-            solve_team(p, team, staged, first, size, 128, True)
         else:
             solve_team(p, team, staged, first, size, p.width, True)
         first += size
