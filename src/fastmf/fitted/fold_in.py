@@ -13,7 +13,7 @@ from fastmf.fitted.catalog import Catalog, Roster
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.growth import Growth
 from fastmf.fitted.histories import histories_of
-from fastmf.fitted.scorer import FeatureRows, Histories, Update
+from fastmf.fitted.scorer import Histories, Update
 from fastmf.fitted.seen import Seen
 from fastmf.fitted.side_features import BothFeatures
 
@@ -35,7 +35,7 @@ def folded_in(
         roster, growth = _with_ids(model.catalog.sides[side], more_ids, ROLES[side])
         described = None
         if given is not None:
-            described = FeatureRows(roster.ids.locate(given.ids, ROLES[side]), given.values)
+            described = given.rows_among(roster.ids)
             roster.known[described.codes] = True
             roster = replace(roster, encoder=given.encoder)
         rosters.append(roster)

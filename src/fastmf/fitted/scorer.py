@@ -74,6 +74,7 @@ class FeatureRows:
 
     codes: Codes
     values: Floats
+    terms: Callable[[], Seen]  # their words and attributes, for a scorer that compares those
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +87,12 @@ class Update:
     seen: Seen | None  # who had seen what before these histories
     replace: bool  # whether a user's earlier entries no longer count
     verbose: bool | None
+
+    @classmethod
+    def of_items(cls, described: FeatureRows, shape: tuple[int, int]) -> "Update":
+        """Only the features of items that have their codes already."""
+        users, items = (Growth(count, np.empty(0, np.int32)) for count in shape)
+        return cls((users, items), (None, described), None, None, replace=False, verbose=False)
 
 
 @dataclass(frozen=True, eq=False)

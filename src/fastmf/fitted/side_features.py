@@ -1,17 +1,21 @@
 """Users' and items' attributes, read and encoded for a fit or for a fitted model."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import ROLES, Backend
-from fastmf.backends.dense import Floats, padded_width, slices, zeros
+from fastmf.backends.dense import Floats, Mask, padded_width, slices, zeros
 from fastmf.data.features.encoding import FeatureEncoder
-from fastmf.data.features.table import read_features
+from fastmf.data.features.table import FeatureTable, read_features
+from fastmf.data.features.terms import terms_in
 from fastmf.data.ids.index import Ids
 from fastmf.fitted.arguments import Features
 from fastmf.fitted.catalog import Catalog
+from fastmf.fitted.scorer import FeatureRows
+from fastmf.fitted.seen import Seen
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +25,20 @@ class SideFeatures:
     encoder: FeatureEncoder
     ids: Ids
     values: Floats
+    table: FeatureTable
+
+    @cached_property
+    def terms(self) -> Seen:
+        return Seen.of_pairs(*terms_in(self.table, self.encoder), len(self.ids))
+
+    def rows_among(self, known: Ids, wanted: Mask | None = None) -> FeatureRows:
+        """Of those ids that are `known`, and among those `wanted`."""
+        codes = known.locate(self.ids, "described")
+        if wanted is not None:
+            codes[~wanted[codes]] = -1
+        rows = np.flatnonzero(codes >= 0).astype(np.int32)
+        values = self.values if len(rows) == len(codes) else self.values[rows]
+        return FeatureRows(codes[rows], values, lambda: self.terms.of(rows))
 
     @classmethod
     def for_fit(cls, source: Features | None, side: int, backend: Backend) -> "SideFeatures | None":
@@ -38,7 +56,7 @@ class SideFeatures:
             )
         encoder = FeatureEncoder.of(table, with_entries)
         require_memory(8 * (len(known) + len(table.ids)) * encoder.width, f"encoding {role}_features")
-        return cls(encoder, table.ids, encoder.encode(table))
+        return cls(encoder, table.ids, encoder.encode(table), table)
 
     @classmethod
     def for_model(cls, source: Features | None, side: int, catalog: Catalog) -> "SideFeatures | None":
@@ -49,7 +67,7 @@ class SideFeatures:
         if roster.encoder is None:
             raise ValueError(f"this model was fitted without {role}_features, so it cannot use any")
         table = read_features(source, role, roster.ids, roster.encoder.tag_columns)
-        return cls(roster.encoder, table.ids, roster.encoder.encode(table))
+        return cls(roster.encoder, table.ids, roster.encoder.encode(table), table)
 
     def beside(self, others: Floats, side: int, backend: Backend) -> Floats:
         """`others`, then these features, for each row of a fit. Rows without entries get zeros."""

@@ -1,116 +1,42 @@
 """Features of any kind as a bounded number of centred columns, in groups that share a strength."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from fastmf.data.arrays import Text, nulls, to_arrow, to_numpy
-from fastmf.data.features.table import FeatureTable
+from fastmf.data.arrays import to_arrow
+from fastmf.data.features.codings import Coding, Positions, Ramps, SparseColumns, Tags, Words
+from fastmf.data.features.table import YEAR_IN, FeatureTable
+from fastmf.data.features.words import is_free_text
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 MAX_WIDTH = 128
 MAX_GROUPS = 12
-MAX_TAGS = 20_000  # of one column: the commonest
 MAX_RAMPS = 16
 SAMPLE_ROWS = 50_000  # The encoding is learned from at most so many, and applied to so many at a time.
 VARIANCE = 3.0  # of a group's columns together
 
-
-@dataclass(frozen=True)
-class Ramps:
-    """A number as ramps from 0 to 1 between its quantiles, so that any smooth curve of it can be learned.
-
-    Outliers and long tails then do no harm.
-    """
-
-    name: str
-    knots: list[float]
-
-    @classmethod
-    def of(cls, name: str, numbers: NDArray[Any], n_ramps: int) -> "Ramps":
-        ordered = np.sort(numbers[~np.isnan(numbers)]).astype(np.float64)
-        knots = ordered[np.diff(ordered, prepend=-np.inf) > 0]
-        if len(knots) > n_ramps + 1:
-            quantiles = np.unique(
-                ordered[(np.linspace(0.005, 0.995, n_ramps + 1) * len(ordered)).astype(int)]
-            )
-            knots = quantiles if len(quantiles) > 1 else knots[[0, -1]]
-        return cls(name, knots.tolist())
-
-    @property
-    def width(self) -> int:
-        return max(len(self.knots) - 1, 0)
-
-    def __call__(self, column: Any, rows: NDArray[np.intp]) -> Any:
-        if not isinstance(column, np.ndarray):
-            raise TypeError(f"the feature {self.name!r} must hold numbers, as it did in the fit")
-        knots = np.array(self.knots)[:, None]
-        return ((column[rows] - knots[:-1]) / np.diff(knots, axis=0)).clip(0, 1).astype(np.float32)
+Floats = NDArray[np.float32]
+Coded: TypeAlias = "Floats | csr_array"
 
 
-@dataclass(frozen=True)
-class Tags:
-    """A 0/1 column for each category or tag that at least two rows have."""
-
-    name: str
-    tags: list[str]
-
-    @classmethod
-    def of(cls, name: str, lists: Any) -> "Tags":
-        tags, counts = lists.flatten().drop_null().value_counts().flatten()
-        common = tags.take(to_arrow(_commonest(to_numpy(counts)))).to_pylist()
-        return cls(name, [tag for tag in common if tag])
-
-    @property
-    def width(self) -> int:
-        return len(self.tags)
-
-    def __call__(self, column: Any, rows: NDArray[np.intp]) -> Any:
-        import pyarrow.compute as pc
-        import scipy.sparse
-
-        lists = column.take(to_arrow(rows))
-        places = pc.index_in(lists.flatten(), value_set=to_arrow(Text.from_strings(self.tags)))
-        found = ~nulls(places)
-        pairs = to_numpy(lists.value_parent_indices())[found], to_numpy(places)[found]
-        return scipy.sparse.csr_array((found[found], pairs), (len(rows), self.width)).astype(np.float32)
+def _sparse_coding(name: str, table: FeatureTable, rows: Positions) -> Coding:
+    column = table.columns[name]
+    if hasattr(column, "indptr"):
+        return SparseColumns.of(name, column[rows])
+    lists = column.take(to_arrow(rows))
+    if name in table.texts and is_free_text(lists):
+        return Words.of(name, lists)
+    return Tags.of(name, lists)
 
 
-@dataclass(frozen=True)
-class SparseColumns:
-    """The columns of a sparse matrix that at least two rows have, each divided by its range."""
-
-    name: str
-    kept: list[int]
-    ranges: list[float]
-
-    @classmethod
-    def of(cls, name: str, matrix: Any) -> "SparseColumns":
-        columns, counts = np.unique(matrix.indices[matrix.data != 0], return_counts=True)
-        kept = columns[_commonest(counts)]
-        ranges = (matrix[:, kept].max(axis=0) - matrix[:, kept].min(axis=0)).toarray().ravel()
-        return cls(name, kept[ranges > 0].tolist(), ranges[ranges > 0].tolist())
-
-    @property
-    def width(self) -> int:
-        return len(self.kept)
-
-    def __call__(self, column: Any, rows: NDArray[np.intp]) -> Any:
-        part = column[rows][:, self.kept]
-        part.data /= np.array(self.ranges)[part.indices]
-        return part
-
-
-Coding = Ramps | Tags | SparseColumns
-
-
-def _commonest(counts: NDArray[Any]) -> NDArray[np.intp]:
-    return np.argsort(-counts, kind="stable")[: min(MAX_TAGS, np.count_nonzero(counts > 1))]
-
-
-def _coded(codings: list[Coding], table: FeatureTable, rows: NDArray[np.intp]) -> Any:
+def _coded(codings: list[Coding], table: FeatureTable, rows: Positions) -> Coded:
     """Dense for numbers, with NaN where they are missing; else sparse."""
     for name in {coding.name for coding in codings} - table.columns.keys():
         raise ValueError(f"the features lack {name!r}, which the fit had")
@@ -122,13 +48,13 @@ def _coded(codings: list[Coding], table: FeatureTable, rows: NDArray[np.intp]) -
     return scipy.sparse.hstack(parts, "csr") if len(parts) > 1 else parts[0]
 
 
-def _filled(coded: Any, mean: NDArray[Any]) -> Any:
+def _filled(coded: Coded, mean: Floats) -> Coded:
     if isinstance(coded, np.ndarray):
         np.copyto(coded, mean, where=np.isnan(coded))
     return coded
 
 
-def _main_directions(coded: Any, mean: NDArray[Any], width: int) -> NDArray[Any]:
+def _main_directions(coded: Coded, mean: Floats, width: int) -> NDArray[np.floating]:
     """Roughly the first principal components, by subspace iteration."""
     basis = np.random.default_rng(0).standard_normal((len(mean), width))
     for _ in range(4):
@@ -141,11 +67,11 @@ class Group:
     """(coded − mean) @ projection"""
 
     codings: list[Coding]
-    mean: NDArray[np.float32]
-    projection: NDArray[np.float32]
+    mean: Floats
+    projection: Floats
 
     @classmethod
-    def of(cls, codings: list[Coding], table: FeatureTable, rows: NDArray[np.intp], width: int) -> "Group":
+    def of(cls, codings: list[Coding], table: FeatureTable, rows: Positions, width: int) -> "Group":
         coded = _coded(codings, table, rows)
         dense = isinstance(coded, np.ndarray)
         mean = (np.nanmean(coded, axis=0) if dense else coded.mean(axis=0)).astype(np.float32)
@@ -157,7 +83,7 @@ class Group:
             codings, mean, (basis * (VARIANCE / max(variance, 0.25)) ** 0.5).astype(np.float32, order="C")
         )
 
-    def __call__(self, table: FeatureTable, rows: NDArray[np.intp]) -> NDArray[Any]:
+    def __call__(self, table: FeatureTable, rows: Positions) -> Floats:
         coded = _filled(_coded(self.codings, table, rows), self.mean)
         return np.asarray(coded @ self.projection - self.mean @ self.projection)
 
@@ -165,9 +91,10 @@ class Group:
 @dataclass(frozen=True, eq=False)
 class FeatureEncoder:
     groups: list[Group]
+    unused: list[str] = field(default_factory=list)  # the columns that had nothing to learn from
 
     @classmethod
-    def of(cls, table: FeatureTable, codes: NDArray[np.intp]) -> "FeatureEncoder":
+    def of(cls, table: FeatureTable, codes: Positions) -> "FeatureEncoder":
         """Learned from the ids with these codes. Each column is a group, unless there are too many."""
         if len(codes) > SAMPLE_ROWS:
             codes = np.sort(np.random.default_rng(0).choice(codes, SAMPLE_ROWS, replace=False))
@@ -176,13 +103,7 @@ class FeatureEncoder:
         n_filled = sum(not np.isnan(column[rows[:1000]]).all() for column in numeric.values())
         n_ramps = min(max(MAX_WIDTH // 2 // max(n_filled, 1), 1), MAX_RAMPS)
         ramps: list[Coding] = [Ramps.of(name, column[rows], n_ramps) for name, column in numeric.items()]
-        others: list[Coding] = [
-            SparseColumns.of(name, column[rows])
-            if hasattr(column, "indptr")
-            else Tags.of(name, column.take(to_arrow(rows)))
-            for name, column in table.columns.items()
-            if name not in numeric
-        ]
+        others = [_sparse_coding(name, table, rows) for name in table.columns if name not in numeric]
         members: list[list[Coding]] = []
         for codings in ([coding for coding in kind if coding.width] for kind in (ramps, others)):
             members += [codings] if len(codings) > MAX_GROUPS // 2 else [[coding] for coding in codings]
@@ -190,7 +111,24 @@ class FeatureEncoder:
         widths = np.array([sum(coding.width for coding in codings) for codings in members], int)
         limit = max(size for size in range(1, MAX_WIDTH + 1) if widths.clip(max=size).sum() <= MAX_WIDTH)
         shares = zip(members, widths.clip(max=limit).tolist(), strict=True)
-        return cls([Group.of(codings, table, rows, width) for codings, width in shares])
+        groups = [Group.of(codings, table, rows, width) for codings, width in shares]
+        unused = [coding.name for coding in ramps + others if not coding.width]
+        return cls(groups, [name for name in unused if not name.startswith(YEAR_IN)])
+
+    def uses(self) -> dict[str, str]:
+        """How each column is used. A matrix, or a column of vectors, has one entry."""
+        uses = dict.fromkeys(self.unused, "unused, as its values are all the same or never recur")
+        for coding in self.codings:
+            uses[coding.name] = str(coding)
+            if coding.name.startswith(YEAR_IN) and coding.name.removeprefix(YEAR_IN) in self.unused:
+                uses.pop(coding.name.removeprefix(YEAR_IN))
+        in_vectors = {name: re.fullmatch(r"(?s)(.*)\[\d+ of (\d+)\]", name) for name in uses}
+        vectors = {match[1]: f"{match[2]} numbers" for match in in_vectors.values() if match}
+        return {name: use for name, use in uses.items() if not in_vectors[name]} | vectors
+
+    @property
+    def codings(self) -> list[Coding]:
+        return [coding for group in self.groups for coding in group.codings]
 
     @property
     def spans(self) -> list[tuple[int, int]]:
@@ -203,9 +141,9 @@ class FeatureEncoder:
 
     @property
     def tag_columns(self) -> set[str]:
-        return {coding.name for group in self.groups for coding in group.codings if isinstance(coding, Tags)}
+        return {coding.name for coding in self.codings if isinstance(coding, Tags | Words)}
 
-    def encode(self, table: FeatureTable) -> NDArray[np.float32]:
+    def encode(self, table: FeatureTable) -> Floats:
         """(len(table.ids), width). Zeros stand for the average."""
         out = np.empty((len(table.ids), self.width), np.float32)
         for start in range(0, len(out), SAMPLE_ROWS):
@@ -218,15 +156,7 @@ class FeatureEncoder:
         """Raise unless the groups, which came from a file, could have come from `of`."""
         for group in self.groups:
             width = sum(coding.width for coding in group.codings)
-            one_kind = len(set(map(type, group.codings))) == 1
+            one_kind = len({isinstance(coding, Ramps) for coding in group.codings}) == 1
             fits = group.mean.shape == group.projection.shape[:-1] == (width,)
-            if not (one_kind and fits and all(map(_is_sound, group.codings))):
+            if not (one_kind and fits and all(coding.is_sound() for coding in group.codings)):
                 raise ValueError("the features' encoding is out of range")
-
-
-def _is_sound(coding: Coding) -> bool:
-    if isinstance(coding, Ramps) and not (np.diff(coding.knots) > 0).all():
-        return False
-    if isinstance(coding, SparseColumns):
-        return len(coding.kept) == len(coding.ranges) and min(coding.kept) >= 0 and min(coding.ranges) > 0
-    return coding.width > 0

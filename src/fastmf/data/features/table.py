@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,11 @@ from fastmf.data.read.sparse_matrices import is_sparse
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    from scipy.sparse import csr_array
+
+# Numbers with NaN for a missing one, lists of tags, or a whole matrix.
+Column: TypeAlias = "NDArray[np.number] | pa.Array | csr_array"
+YEAR_IN = "the year in "
 
 _TITLE = r"\((?P<year>[12]\d{3})\)\s*$"
 _DATE = r"^(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:$|[T ])"
@@ -24,17 +29,15 @@ _DATE = r"^(?P<year>[12]\d{3})[-/](?P<month>\d\d?)[-/](?P<day>\d\d?)(?:$|[T ])"
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """The id with code c is described by row `rows[c]` of each column.
-
-    A column is NumPy numbers with NaN for a missing one, Arrow lists of tags, or a whole CSR matrix.
-    """
+    """The id with code c is described by row `rows[c]` of each column."""
 
     ids: Ids
     rows: NDArray[np.intp]
-    columns: dict[str, Any]
+    columns: dict[str, Column]
+    texts: set[str]  # the columns that were plain text, and so may be prose
 
 
-def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[str] = ()) -> FeatureTable:
+def read_features(source: object, role: str, known: Ids, tag_columns: Collection[str] = ()) -> FeatureTable:
     """From a frame, a file or (ids, matrix). A file's ids get the type of the `known` ones.
 
     The `tag_columns` are categories even where they look like numbers.
@@ -43,10 +46,12 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
         if isinstance(source, tuple) and len(source) == 2:
             label, given = "", ids_of(source[0], role, None, False)
             columns = _matrix_columns(source[1], len(given))
+            texts: set[str] = set()
         else:
             given, id_name, table = read_id_table(source, role, known, tag_columns.__contains__)
             label = f" in column {id_name!r}"
             columns = _table_columns(table, tag_columns)
+            texts = {name for name in table.column_names if is_text(table.column(name))}
         if not columns:
             raise ValueError("there are ids but no features")
         encoder = Encoder()
@@ -56,16 +61,16 @@ def read_features(source: Any, role: str, known: Ids, tag_columns: Collection[st
             repeated = ids.take([np.bincount(codes).argmax()])[0].as_py()
             raise ValueError(f"the {role} id {repeated!r}{label} has more than one row")
         known.locate(ids.take(range(min(1, len(ids)))), role)  # Raises for ids of another type.
-    return FeatureTable(ids, np.argsort(codes), columns)
+    return FeatureTable(ids, np.argsort(codes), columns, texts)
 
 
-def _finite(numbers: NDArray[Any], name: str) -> NDArray[Any]:
+def _finite(numbers: NDArray[np.number], name: str) -> NDArray[np.number]:
     if (infinite := np.isinf(numbers)).any():
         raise RowError(np.nonzero(infinite)[0][0], f"{name} holds an infinite value")
     return numbers
 
 
-def _matrix_columns(matrix: Any, n_ids: int) -> dict[str, Any]:
+def _matrix_columns(matrix: "csr_array", n_ids: int) -> dict[str, Column]:
     matrix = matrix if is_sparse(matrix) else np.asarray(matrix)
     if matrix.ndim != 2 or matrix.shape[0] != n_ids or matrix.dtype.kind not in "biuf":
         raise ValueError(
@@ -85,14 +90,14 @@ def _matrix_columns(matrix: Any, n_ids: int) -> dict[str, Any]:
     return {f"sparse matrix of {matrix.shape[1]} columns": rows}
 
 
-def _numbered(name: str, matrix: NDArray[Any]) -> dict[str, Any]:
+def _numbered(name: str, matrix: NDArray[np.number]) -> dict[str, Column]:
     return {f"{name}[{at} of {matrix.shape[1]}]": column for at, column in enumerate(matrix.T)}
 
 
-def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str, Any]:
+def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str, Column]:
     import pyarrow as pa
 
-    columns: dict[str, Any] = {}
+    columns: dict[str, Column] = {}
     for name, column in zip(table.column_names, table.columns, strict=True):
         if table.column_names.count(name) > 1:
             raise ValueError(f"several columns are named {name!r}")
@@ -106,13 +111,13 @@ def _table_columns(table: "pa.Table", tag_columns: Collection[str]) -> dict[str,
             else:
                 columns[name] = _numbers(cells, name)
             if is_text(cells) or cells.null_count == len(cells):
-                columns[f"the year in {name}"] = _years(cells)
+                columns[YEAR_IN + name] = _years(cells)
         except pa.ArrowException:
             raise TypeError(f"column {name!r} must hold numbers, text or lists, not {cells.type}") from None
     return columns
 
 
-def _numbers(cells: "pa.Array", name: str) -> NDArray[np.float64]:
+def _numbers(cells: "pa.Array", name: str) -> NDArray[np.number]:
     import pyarrow as pa
 
     is_time = pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)

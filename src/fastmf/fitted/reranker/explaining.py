@@ -54,5 +54,5 @@ def _support(signal: str, item: int, signals: Signals, queries: Queries) -> Doub
         support += cosines.clip(0) ** 2 * queries.weights.sum(axis=0)
     for at, channel in enumerate(signals.channels):
         if channel.signal == signal:
-            support += queries.weights[channel.memory] * signals.tables[at // 2].leading_to(item)[own]
+            support += queries.weights[channel.memory] * signals.all_tables[at // 2].leading_to(item)[own]
     return support

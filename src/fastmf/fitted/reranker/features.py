@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from fastmf._kernels.float32 import simd
-from fastmf.backends.dense import Codes, Doubles, Floats
+from fastmf.backends.dense import Codes, Doubles, Floats, Mask
 from fastmf.fitted.links import Reach
 from fastmf.fitted.reranker.item_statistics import PERIODS, period_of
 from fastmf.fitted.reranker.peers import RARITY, Peers
 from fastmf.fitted.reranker.queries import LAST_8, RARE, Queries
-from fastmf.fitted.reranker.signals import Signals
+from fastmf.fitted.reranker.signals import ALIKE, Signals
 
 FACTORS, POPULAR, BEFORE, USER = "factors", "popular", "had before", "user"
 PEERS = "similar users"
+RARELY = 0.02  # Chances well under this are all much the same.
 SITTING = 0.001  # Events this close in age belong together.
 
 
@@ -29,6 +30,7 @@ class Block(NamedTuple):
     signal: str
     values: Floats | Doubles  # (feature, user, candidate), or (feature, user, 1)
     ranks_alone: bool = False  # whether each of them would make a sensible list by itself
+    breaks_ties: bool = False  # whether it orders the items that are equal by such a feature and in popularity
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +54,10 @@ class Description:
         return [block.signal for block in self.blocks for _ in block.values]
 
     @property
+    def break_ties(self) -> list[int]:
+        return np.flatnonzero([block.breaks_ties for block in self.blocks for _ in block.values]).tolist()
+
+    @property
     def rank_alone(self) -> list[int]:
         return np.flatnonzero([block.ranks_alone for block in self.blocks for _ in block.values]).tolist()
 
@@ -68,7 +74,9 @@ class Describer:
             *self._links(reach),
             *self._peers(queries, reach),
         ]
-        blocks += [*self._factors(queries, reach.candidates), self._user(queries, reach)]
+        factors = self._factors(queries, reach.candidates)
+        blocks += factors if self.signals.likeness is None else self._with_likeness(reach, factors)
+        blocks.append(self._user(queries, reach))
         if with_repeats:
             blocks += self._repeats(queries, reach)
         return Description(reach, blocks)
@@ -123,6 +131,36 @@ class Describer:
             weights *= np.minimum(queries.weights[LAST_8], 1) ** 0.25
         votes = self.peers.votes(queries.profiles, weights, reach.candidates)
         return [*_shares([PEERS], votes), Block(USER, np.log(votes.norms + 1e-6)[:, :, None])]
+
+    def _with_likeness(self, reach: Reach, factors: list[Block]) -> list[Block]:
+        """The blocks of the factors and of the look-alikes.
+
+        Few new items are hits, too few to learn their order from. So they get one feature in place of all
+        these, the sum of two estimates of the chance that the user has the item, and the network learns only
+        where that puts them among the others.
+        """
+        is_new = self._is_new.take(reach.candidates)
+        shares_had = reach.sums[-2:]
+        alike = np.concatenate([np.log1p(shares_had / RARELY), self._borrowed_counts.take(reach.candidates, 1)])
+        chance = shares_had[:1] + factors[0].values
+        of_known = [block._replace(values=block.values * ~is_new) for block in (*factors, Block(ALIKE, alike))]
+        return [
+            *of_known,
+            Block(POPULAR, is_new[None].astype(np.float32)),
+            Block(ALIKE, np.arcsinh(chance / RARELY) * is_new, breaks_ties=True),
+        ]
+
+    @cached_property
+    def _is_new(self) -> Mask:
+        return np.append(self.signals.statistics.users == 0, True)
+
+    @cached_property
+    def _borrowed_counts(self) -> Floats:
+        """How popular an item's look-alikes are, and how much like it."""
+        likeness, log_counts = self.signals.likeness, self._log_counts[[0, -1], :-1]
+        assert likeness is not None
+        rows = [*log_counts, np.ones_like(log_counts[0])]
+        return _with_blank([likeness.mean_over_sources(row) for row in rows])
 
     def _factors(self, queries: Queries, candidates: Codes) -> list[Block]:
         cosines = np.empty((len(queries.directions), *candidates.shape), np.float32)

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fastmf.backends.base import ITEMS, USERS
+from fastmf.backends.base import USERS
 from fastmf.backends.dense import LINE, Codes, Doubles, Floats
 from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.timeline import Timeline
@@ -15,7 +15,6 @@ from fastmf.fitted.batches import lists_in_batches, scores_in_batches
 from fastmf.fitted.links import Search, best_candidates
 from fastmf.fitted.reranker.explaining import explanation
 from fastmf.fitted.reranker.features import Describer, Description, habit
-from fastmf.fitted.reranker.item_statistics import ItemStatistics
 from fastmf.fitted.reranker.network import Network
 from fastmf.fitted.reranker.peers import Peers
 from fastmf.fitted.reranker.queries import Queries
@@ -149,18 +148,9 @@ class Reranker(Scorer):
         return explanation(self.signals, network, queries, description, history)
 
     def fold_in(self, update: Update, context: Context) -> Self:
-        """The links and the networks stay as they are. A new item is found by its factors and its trend."""
-        factors = self.factors.fold_in(update, context)
-        item_growth = update.growth[ITEMS]
-        if update.histories is not None and update.seen is not None:
-            everyone = np.arange(len(factors.users), dtype=np.int32)
-            statistics = ItemStatistics.of(context.past(everyone), len(factors.items))
-        else:
-            statistics = self.signals.statistics.grown(item_growth)
-        tables = [table.grown(item_growth) for table in self.signals.tables]
-        return replace(
-            self, signals=Signals(factors, tables, statistics), peers=self.peers.grown(item_growth)
-        )
+        """The networks stay as they are. A new item is found by its factors, its trend and its features."""
+        signals = self.signals.folded_in(update, context)
+        return replace(self, signals=signals, peers=self.peers.grown(update.growth[ITEMS]))
 
     def without_histories(self) -> Self:
         return replace(self, peers=Peers.none(self.peers.n_items))

@@ -14,8 +14,9 @@ from fastmf.data.timeline import Timeline
 from fastmf.fitted.factors import some_rows
 from fastmf.fitted.links import Links, Pool, Reach, Search, follow
 from fastmf.fitted.reranker.item_statistics import ItemStatistics
+from fastmf.fitted.reranker.likeness import Likeness
 from fastmf.fitted.reranker.queries import ALL, LAST, LAST_1, LAST_4, LAST_8, RARE, Queries, lengths_of
-from fastmf.fitted.scorer import Eligible
+from fastmf.fitted.scorer import Context, Eligible, Update
 from fastmf.fitted.solvable import SolvableFactors
 
 CANDIDATES = 256  # new items per user, or twice the length of the list
@@ -33,7 +34,7 @@ class Channel(NamedTuple):
     vote: float  # its say in the choice of candidates
 
 
-TOGETHER, FOLLOWS = "together", "follows"
+TOGETHER, FOLLOWS, ALIKE = "together", "follows", "alike"
 TIMELESS_CHANNELS = (Channel(TOGETHER, ALL, 1), Channel(TOGETHER, RARE, 0))
 TIMED_CHANNELS = (
     *(Channel(TOGETHER, ALL, 1), Channel(TOGETHER, LAST_4, 1)),
@@ -55,10 +56,11 @@ class Signals:
     factors: SolvableFactors
     tables: list[Links]  # the item regression; with times also what comes soon after an item, and what next
     statistics: ItemStatistics
+    likeness: Likeness | None = None  # if the items have features
 
     def __reduce__(self) -> tuple[type["Signals"], tuple[object, ...]]:
         """A pickle leaves out whatever was cached."""
-        return Signals, (self.factors, self.tables, self.statistics)
+        return Signals, (self.factors, self.tables, self.statistics, self.likeness)
 
     @property
     def timed(self) -> bool:
@@ -66,7 +68,15 @@ class Signals:
 
     @property
     def channels(self) -> tuple[Channel, ...]:
-        return TIMED_CHANNELS if self.timed else TIMELESS_CHANNELS
+        of_events = TIMED_CHANNELS if self.timed else TIMELESS_CHANNELS
+        if self.likeness is None:
+            return of_events
+        return (*of_events, Channel(ALIKE, ALL, 0.5), Channel(ALIKE, LAST_8 if self.timed else RARE, 0))
+
+    @property
+    def all_tables(self) -> list[Links]:
+        """One for each two of the `channels`."""
+        return self.tables if self.likeness is None else [*self.tables, self.likeness.links]
 
     @cached_property
     def popularity(self) -> Floats:
@@ -95,7 +105,7 @@ class Signals:
     def reach(self, queries: Queries, search: Search) -> Reach:
         weights = queries.weights[[channel.memory for channel in self.channels]]
         votes = np.array([channel.vote for channel in self.channels], np.float32)
-        return follow(self.tables, queries.profiles.seen, weights, votes, search)
+        return follow(self.all_tables, queries.profiles.seen, weights, votes, search)
 
     def search(
         self, queries: Queries, n: int, sources: Sources, excluded: Exclusions, own: Floats | None
@@ -129,7 +139,8 @@ class Signals:
         if eligible not in self._sources:
             pool = Pool.of(eligible.mask, self.popularity, 0.6 if self.timed else 0)
             is_cold = self.statistics.users[pool.reserve] == 0  # known by their features alone
-            groups = (pool.reserve[~is_cold], FACTOR_SHARE), (pool.reserve[is_cold], COLD_SHARE)
+            cold_share = COLD_SHARE + FACTOR_SHARE * is_cold.all()
+            groups = (pool.reserve[~is_cold], FACTOR_SHARE), (pool.reserve[is_cold], cold_share)
             shortlists = [(self._shortlist(items), share) for items, share in groups if len(items)]
             self._sources[eligible] = Sources(eligible.mask, pool, shortlists)
         return self._sources[eligible]
@@ -140,13 +151,29 @@ class Signals:
         listed[items[:SHORTLIST]] = True
         return Candidates(vectors, np.zeros(len(vectors), np.float32), listed, some_rows(vectors), 1)
 
+    def folded_in(self, update: Update, context: Context) -> "Signals":
+        """The links that come from events stay as they are."""
+        factors = self.factors.fold_in(update, context)
+        item_growth, described = update.growth[ITEMS], update.features[ITEMS]
+        if update.histories is not None and update.seen is not None:
+            everyone = np.arange(len(factors.users), dtype=np.int32)
+            statistics = ItemStatistics.of(context.past(everyone), len(factors.items))
+        else:
+            statistics = self.statistics.grown(item_growth)
+        likeness = None if self.likeness is None else self.likeness.grown(item_growth)
+        if likeness is not None and described is not None:
+            likeness = likeness.with_terms(described.codes, described.terms(), statistics.users)
+        return Signals(factors, [table.grown(item_growth) for table in self.tables], statistics, likeness)
+
     def check(self, shape: tuple[int, int]) -> None:
         self.factors.check(shape)
         self.statistics.check(shape[ITEMS])
-        if 2 * len(self.tables) != len(self.channels):
+        if 2 * len(self.all_tables) != len(self.channels):
             raise ValueError("the links do not go with the kind of data")
         for table in self.tables:
             table.check(shape[ITEMS])
+        if self.likeness is not None:
+            self.likeness.check(shape[ITEMS])
 
 
 def _propose_own(queries: Queries, promise: Floats, eligible: Mask, out: Codes) -> None:

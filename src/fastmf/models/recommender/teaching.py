@@ -152,7 +152,7 @@ def _single_signals(layout: Description) -> list[Network]:
     singles = []
     for feature in layout.rank_alone:
         slopes = np.zeros(len(layout.values))
-        slopes[0] = 1e-4
+        slopes[[0, *layout.break_ties]] = 1e-4
         slopes[feature] = 1
         singles.append(Network.linear(slopes, 0, layout.signals[feature]))
     return sorted(singles, key=lambda single: single.name != TOGETHER)
