@@ -35,6 +35,7 @@ def test_the_page_holds_the_results_and_its_own_charts(tmp_path, method):
     assert "script" not in dict(page.tags)
     assert page.text.count(MARKUP) == 3  # The title, the heading and the column's name.
     assert "were in the fit" not in page.text
+    assert "too few held-out users" in page.text
 
 
 def test_the_page_warns_of_training_rows(tmp_path):
@@ -47,3 +48,30 @@ def test_without_matplotlib_the_message_says_what_to_install(tmp_path, monkeypat
     with pytest.raises(ImportError, match="pip install matplotlib"):
         fastmf.report(fastmf.ALS(rank=2).fit(TRAIN), TEST, tmp_path / "page.html")
     assert not list(tmp_path.iterdir())
+
+
+def test_the_page_holds_ids_only_if_examples_are_asked_for(tmp_path):
+    model, path = fastmf.ImplicitALS(2).fit(TRAIN), tmp_path / "page.html"
+    fastmf.report(model, TEST, path)
+    assert "User bo" not in Page(path).text
+    fastmf.report(model, TEST, path, examples=3, names={9: MARKUP + "!"})
+    assert f"User bo hadwas offeredand chose 1, such as\n7✓ {MARKUP}!{MARKUP}!" in Page(path).text
+    assert "script" not in dict(Page(path).tags)
+    with pytest.raises(ValueError, match="names must go with examples"):
+        fastmf.report(model, TEST, path, names={9: "Heat"})
+
+
+def test_notebook_displays_keep_ids_and_names_as_text(tmp_path):
+    data = fastmf.read({"user": [MARKUP, MARKUP, "bo"], "item": [7, 9, 7], "time": ["2024-06-01"] * 3})
+    assert fastmf.ImplicitALS()._repr_html_() is None
+    model = fastmf.ImplicitALS(2).fit(data, item_features={"item": [7, 9], MARKUP: [1, 2]})
+    results = fastmf.evaluate(model, {"user": ["bo"], "item": [9]}, baseline=False)
+    for shown, texts in (
+        (data, ["3 entries", MARKUP, "2024-06-01 00:00:00"]),
+        (model, ["2 (text ids)", f"{MARKUP}: a number"]),
+        (results, ["ndcg@101.000"]),
+    ):
+        (tmp_path / "cell.html").write_text(shown._repr_html_(), "utf-8")
+        page = Page(tmp_path / "cell.html")
+        assert all(text in page.text for text in texts)
+        assert set(dict(page.tags)) <= {"table", "tr", "th", "td"}

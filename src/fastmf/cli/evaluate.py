@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import fastmf
-from fastmf.cli import options
+from fastmf.cli import names, options
 from fastmf.cli.command import FILE, Command, remark
 
 
@@ -16,6 +16,14 @@ from fastmf.cli.command import FILE, Command, remark
 @click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Only this metric; may be repeated.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object, not a table.")
 @click.option("--report", type=FILE, metavar="PAGE", help="Also write an HTML page with charts.")
+@click.option(
+    "--examples",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Show so many users' lists in the report.",
+)
+@names.option
 @options.seen
 @click.option("--keep-seen", is_flag=True, help="Rank seen items too: having one again counts.")
 @options.threads
@@ -27,6 +35,8 @@ def evaluate(
     metrics: tuple[str, ...],
     as_json: bool,
     report: str | None,
+    examples: int,
+    name_files: tuple[str, ...],
     seen: str | None,
     keep_seen: bool,
     n_threads: int | None,
@@ -37,6 +47,8 @@ def evaluate(
 
     from fastmf.evaluation.describing import comparison_rows, how_to_read
 
+    if report is None and (examples or name_files):
+        raise click.UsageError("--examples and --names are for the page that --report writes")
     model = options.load_model(model_file, n_threads)
     held = options.read_log(files, columns, like=model)
     choices: dict[str, Any] = {
@@ -48,7 +60,10 @@ def evaluate(
     if report is None:
         results = fastmf.evaluate(model, held, **choices)
     else:
-        results = fastmf.report(model, held, report, title=f"{model_file} on {', '.join(files)}", **choices)
+        title = f"{model_file} on {', '.join(files)}"
+        results = fastmf.report(
+            model, held, report, title=title, examples=examples, names=name_files, **choices
+        )
     if as_json:
         click.echo(json.dumps(results))
     else:

@@ -23,7 +23,7 @@ def info(model_file: str | None) -> None:
     elif is_store(model_file):
         facts = {"store": fastmf.read(model_file).summary()}
     else:
-        from fastmf.evaluation.describing import model_facts
+        from fastmf.models.facts import model_facts
 
         model = fastmf.load(model_file)
         facts = model_facts(model)

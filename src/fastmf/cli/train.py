@@ -47,8 +47,8 @@ def train(
     FILES are text, Parquet or sparse-matrix files, or one store.
     """
     from fastmf.data.read.reading import as_interactions
-    from fastmf.evaluation.describing import fit_facts
     from fastmf.evaluation.trial import headline, run_trial
+    from fastmf.models.facts import feature_facts, fit_facts
 
     began = perf_counter()
     columns = options.take_columns(parameters)
@@ -79,6 +79,8 @@ def train(
     model.save(output, seen=not no_seen)
     if held is not None:
         say(f"validation, which chose the epoch: {_beside_baselines(headline(model, held))}")
+    for side, uses in feature_facts(model).items():
+        say(f"{side}: {uses}")
     outcome = ", ".join(f"{name} {value}" for name, value in fit_facts(model).items())
     say(f"saved {output}: {outcome}; {perf_counter() - began:.1f} s")
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmf._system.checks import check_choice, check_integer, check_number
+from fastmf._system.display import html_table
 from fastmf._system.limits import require_memory
 from fastmf.data.arrays import Numbers, to_arrow
 from fastmf.data.compressing import Grouped, choose_origin, compressed, pairs_ascend
@@ -110,6 +111,14 @@ class Interactions(Described):
         grouped = Grouped.of(self.user_codes, self.item_codes, self.shape, n_threads=1)
         totals = grouped.merged(self.values, None, None, rule="sum", n_threads=1).values
         return f"{super().summary()}; {describe_returns(n_returns, int(np.count_nonzero(totals <= 0)))}"
+
+    def _repr_html_(self) -> str:
+        """The summary and the first rows."""
+        first = self.take(np.arange(min(len(self), 5))).to_arrow().to_pydict()
+        if self.times is not None and all(1e8 < time < 1e10 for time in first["time"]):  # seconds since 1970
+            first["time"] = [str(np.datetime64(int(time), "s")).replace("T", " ") for time in first["time"]]
+        rows = zip(*first.values(), strict=True)
+        return html_table([[self.summary()]]) + html_table(rows, list(first))
 
     def events(self) -> NDArray[np.bool_]:
         """Which rows say that something happened: all ratings, but no count of 0 or less."""

@@ -1,13 +1,12 @@
-"""A model and its results in words, for the commands and the report."""
+"""Results in words, for the commands, the report and notebooks."""
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from fastmf.fitted.factors import factors_of
+from fastmf._system.display import html_table
 from fastmf.models.base import Model
 from fastmf.selection.metrics import RATING_METRICS
 
+HEADING = ("metric", "model", "baseline", "which is")
 RANKING_BASELINES = {
     "baseline_": "popularity",
     "baseline_recent_": "popular lately",
@@ -26,7 +25,8 @@ class Comparison:
     def rows(self) -> list[tuple[str, str, str, str]]:
         """The metric, the model's value, a baseline's and its name. The first two stand once."""
         rows = [("", "", f"{value:#.4g}", name) for name, value in self.baselines.items()]
-        return [(self.metric, f"{self.value:#.4g}", *rows[0][2:]), *rows[1:]]
+        first_baseline = rows[0][2:] if rows else ("", "")
+        return [(self.metric, f"{self.value:#.4g}", *first_baseline), *rows[1:]]
 
     def __str__(self) -> str:
         baselines = ", ".join(f"{name} {value:#.4g}" for name, value in self.baselines.items())
@@ -60,28 +60,8 @@ def how_to_read(model: Model, results: dict[str, float]) -> str:
     )
 
 
-def model_facts(model: Model) -> dict[str, str]:
-    catalog = model._fitted.catalog
-    return {
-        "method": repr(model),
-        "users": f"{len(catalog.user_index):,} ({catalog.user_index.kind} ids)",
-        "items": f"{len(catalog.item_index):,} ({catalog.item_index.kind} ids)",
-        "entries": f"{catalog.users.counts.sum(dtype=np.int64):,}",
-        "who saw what": "left out" if catalog.seen is None else "included",
-        **fit_facts(model),
-    }
+class Results(dict[str, float]):
+    """A dictionary that a notebook shows as a table."""
 
-
-def fit_facts(model: Model) -> dict[str, str]:
-    """The rank, what became of each parameter that was "auto", and the number of epochs."""
-    facts = {}
-    factors = factors_of(model._fitted.scorer)
-    if factors is not None:
-        facts["rank"] = str(factors.rank)
-    for name, value in model.get_params().items():
-        if value == "auto":
-            chosen = getattr(model, f"{name}_")
-            facts[name.replace("_", " ")] = chosen if isinstance(chosen, str) else f"{chosen:.4g}"
-    if model.history_:
-        facts["epochs"] = str(len(model.history_))
-    return facts
+    def _repr_html_(self) -> str:
+        return html_table(comparison_rows(self), HEADING)

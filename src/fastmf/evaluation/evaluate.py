@@ -16,6 +16,7 @@ from fastmf.data.interactions import Interactions
 from fastmf.data.read.reading import as_interactions
 from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.data.timeline import Timeline
+from fastmf.evaluation.describing import Results
 from fastmf.evaluation.tally import Judgement, Tally
 from fastmf.fitted.arguments import Data
 from fastmf.fitted.factors import Factors
@@ -194,4 +195,4 @@ def evaluate(
         raise ValueError(NOTHING_TO_RANK)
     if overlap := overlap_warning(judgement.overlap.value, model.IMPLICIT):
         warn(overlap)
-    return values_of(judgement.measures)
+    return Results(values_of(judgement.measures))

@@ -4,20 +4,26 @@ from __future__ import annotations
 
 import base64
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from html import escape
 
+from fastmf._system.checks import check_integer
+from fastmf._system.display import html_table
 from fastmf._system.files import replacing
 from fastmf._system.progress import progress
 from fastmf._system.threads import on_models_threads
+from fastmf.data.features.labels import read_names
 from fastmf.data.read.reading import as_interactions
 from fastmf.evaluation import plots
-from fastmf.evaluation.describing import comparison_rows, how_to_read, model_facts
+from fastmf.evaluation.describing import HEADING, comparison_rows, how_to_read
 from fastmf.evaluation.evaluate import evaluate, overlap_of, overlap_warning
-from fastmf.fitted.arguments import Data, FilePath
+from fastmf.evaluation.examples import example_lists
+from fastmf.evaluation.verdict import verdict
+from fastmf.fitted.arguments import Data, FilePath, Table
 from fastmf.fitted.factors import factors_of
-from fastmf.models.base import Model
+from fastmf.models.base import Model, fitted_model_of
+from fastmf.models.facts import model_facts
 from fastmf.selection.holdout import held_out
 
 PAGE = """<!DOCTYPE html>
@@ -39,21 +45,27 @@ img {{ width: 100% }}
 table {{ border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }}
 th, td {{ text-align: left; vertical-align: top; padding: .25rem 1rem .25rem 0;
           border-bottom: 1px solid #e6e8eb }}
-th {{ font-weight: 600; white-space: nowrap }}
-.metrics :is(th, td):is(:nth-child(2), :nth-child(3)) {{ text-align: right; white-space: nowrap }}
+th {{ font-weight: 600 }}
+main td:first-child {{ font-weight: 600; white-space: nowrap }}
+.examples table {{ table-layout: fixed; margin: 1rem 0 2rem; font-size: .85rem }}
+.verdict {{ font-size: 1.1rem; background: #eef3fb; border-left: 4px solid #1d5fb8; padding: .75rem 1rem }}
+.metrics :is(th, td):is(:nth-child(2), :nth-child(3)) {{ white-space: nowrap }}
 .warning {{ background: #fff4dc; border-left: 4px solid #c4571a; padding: .5rem 1rem }}
 </style>
 <h1>{title}</h1>
+{verdict}
 {warning}
 <main>
-<section><h2>The model beside a baseline</h2>
-<table class="metrics"><tr><th>metric<th>model<th>baseline<th>which is{metrics}</table>
+<section class="metrics"><h2>The model beside its baselines</h2>{metrics}
 <p>{reading}</section>
-<section><h2>What was measured</h2><table>{facts}</table></section>
+<section><h2>What was measured</h2>{facts}</section>
 {charts}
 </main>
+{examples}
 </html>
 """
+EXAMPLES = """<section class="examples"><h2>Example lists</h2>
+<p>Random users. A tick marks an item that the user went on to choose.</p>{tables}</section>"""
 
 
 @on_models_threads
@@ -67,12 +79,21 @@ def report(
     metrics: str | Iterable[str] | None = None,
     seen: Data | None = None,
     exclude_seen: bool = True,
+    examples: int = 0,
+    names: Table | Mapping[int, str] | Mapping[str, str] = (),
 ) -> dict[str, float]:
     """Write `evaluate`'s results and the charts of `plots` as one HTML file, and return those results.
 
-    The page holds no script, no link and no id of any user or item. It needs matplotlib.
+    It opens with a verdict. It holds no script and no link, and no id of any user or item unless `examples`
+    asks for so many users' lists. `names` is a table of ids and titles for those. It needs matplotlib.
     """
     plots.require_matplotlib()
+    fitted = fitted_model_of(model)
+    check_integer("examples", examples, 0, 1000)
+    tables = list(names) if isinstance(names, list | tuple) else [names]
+    if tables and not examples:
+        raise ValueError("names must go with examples=, since only the example lists show any")
+    named = read_names(tables, model.user_index, model.item_index)
     held = as_interactions(data, like=model)
     results = evaluate(model, held, k=k, metrics=metrics, seen=seen, exclude_seen=exclude_seen)
     charts: list[tuple[str, Callable[..., object], str]] = [
@@ -99,7 +120,7 @@ def report(
             "If the last bars are near zero or were dropped, a higher rank will not help.",
         ),
     ]
-    if factors_of(model._fitted.scorer) is not None:
+    if factors_of(fitted.scorer) is not None:
         charts += of_factors
     sections = []
     with progress("report", len(charts), " charts", model.verbose) as advance:
@@ -107,23 +128,26 @@ def report(
             image = f'<img alt="Chart: {heading}" src="data:image/svg+xml;base64,{_drawn(draw)}">'
             sections.append(f"<section><h2>{heading}</h2>{image}<p>{caption}</section>")
             advance(1)
-    overlap = overlap_of(held_out(held, model._fitted, model._threads, exclude_seen=False))
-    warning = overlap_warning(overlap, model.IMPLICIT)
+    ranks = any("@" in metric for metric in results)
+    if not ranks:
+        exclude_seen, seen = False, None
+    holdout = held_out(held, fitted, model._threads, exclude_seen, seen)
+    warning = overlap_warning(overlap_of(holdout), model.IMPLICIT)
+    judgement = verdict(fitted.scorer, holdout, results)
+    lists = example_lists(fitted.scorer, holdout, examples, k, named) if examples else []
     page = PAGE.format(
         title=escape(title or f"Evaluation of {type(model).__name__}"),
+        verdict=f'<p class="verdict">{escape(str(judgement))}</p>' if judgement else "",
         warning=warning and f'<p class="warning">{escape(warning)}.</p>',
-        metrics=_rows(comparison_rows(results)),
+        metrics=html_table(comparison_rows(results), HEADING),
         reading=how_to_read(model, results),
-        facts=_rows((model_facts(model) | {"held-out data": held.summary()}).items()),
+        facts=html_table((model_facts(model) | {"held-out data": held.summary()}).items()),
         charts="\n".join(sections),
+        examples=EXAMPLES.format(tables="\n".join(lists)) if lists else "",
     )
     with replacing(path) as draft:
         draft.write_text(page, "utf-8", "replace")
     return results
-
-
-def _rows(rows: Iterable[tuple[str, ...]]) -> str:
-    return "".join("\n<tr><th>" + "<td>".join(map(escape, row)) for row in rows)
 
 
 def _drawn(draw: Callable[..., object]) -> str:

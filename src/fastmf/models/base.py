@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from fastmf._system.checks import check_integer
+from fastmf._system.display import html_table
 from fastmf._system.estimator import Estimator
 from fastmf._system.threads import blas_limit, on_models_threads, thread_count
 from fastmf._system.warning import warn
-from fastmf.backends.base import ITEMS, USERS, Backend
+from fastmf.backends.base import ITEMS, ROLES, USERS, Backend
 from fastmf.backends.dense import Codes, Doubles
 from fastmf.backends.opening import open_backend
 from fastmf.data.ids.index import Ids
@@ -440,6 +441,19 @@ class Model(Estimator):
     @property
     def item_ids_(self) -> NDArray[np.generic]:
         return self.item_index.to_numpy()
+
+    @property
+    def feature_use_(self) -> dict[str, dict[str, str]]:
+        """How each feature column was used, such as {"item": {"title": "1,105 words"}}."""
+        rosters = zip(ROLES, self._fitted.catalog.sides, strict=True)
+        return {role: roster.encoder.uses() for role, roster in rosters if roster.encoder is not None}
+
+    def _repr_html_(self) -> str | None:
+        from fastmf.models.facts import model_facts
+
+        if not self.__sklearn_is_fitted__():
+            return None
+        return html_table(model_facts(self).items())
 
     @property
     def history_(self) -> list[Record]:

@@ -159,7 +159,7 @@ def checkpoint_for(folder: FilePath, parameters: Parameters, job: Job, holdout: 
     inputs: dict[str, object] = {
         "data": (backend.fingerprint(), backend.origin, backend.ids, backend.timeline),
         "init": job.init and (job.init.catalog.user_index, job.init.catalog.item_index, job.init.scorer),
-        "features": job.features,
+        "features": [side and (side.ids, side.values) for side in job.features],
         "validation": holdout and (holdout.users, holdout.items, holdout.values, holdout.weights),
     }
     return Checkpoint(folder, parameters | {"n_threads": None, "verbose": None}, inputs, job.seed)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf.data.arrays import is_text, nulls, plain, to_arrow, to_numpy
-from fastmf.data.features.id_tables import faults_of, open_id_file, read_id_table
+from fastmf.data.features.id_tables import faults_of, is_file, open_id_file, read_id_table
 from fastmf.data.ids.arrays import IdArray, normalized
 from fastmf.data.ids.index import Ids
 from fastmf.data.read.columns import USUAL_NAMES, key_of, words_of
@@ -51,17 +51,18 @@ class Names:
         return self.texts.take(pa.array(codes, mask=codes < 0))
 
 
-def read_names(paths: Iterable[str], users: Ids, items: Ids) -> dict[str, Names]:
-    """By role. A file is about the items, unless its header names users and no items."""
+def read_names(sources: Iterable[object], users: Ids, items: Ids) -> dict[str, Names]:
+    """By role. A table is about the items, unless it is a file whose header names users and no items."""
     by_role: dict[str, Names] = {}
-    for path in paths:
-        keys = set(map(key_of, open_id_file(path, "item", items).names))
+    for source in sources:
+        header = open_id_file(source, "item", items).names if is_file(source) else []
+        keys = set(map(key_of, header))
         role, known = "item", items
         if keys.isdisjoint(USUAL_NAMES["item"]) and not keys.isdisjoint(USUAL_NAMES["user"]):
             role, known = "user", users
         if role in by_role:
             raise ValueError(f"two files name the {role}s: one for users needs a header such as user,name")
-        by_role[role] = Names.read(path, role, known)
+        by_role[role] = Names.read(source, role, known)
     return by_role
 
 

@@ -30,7 +30,9 @@ class Block(NamedTuple):
     signal: str
     values: Floats | Doubles  # (feature, user, candidate), or (feature, user, 1)
     ranks_alone: bool = False  # whether each of them would make a sensible list by itself
-    breaks_ties: bool = False  # whether it orders the items that are equal by such a feature and in popularity
+    breaks_ties: bool = (
+        False  # whether it orders the items that are equal by such a feature and in popularity
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,9 +143,13 @@ class Describer:
         """
         is_new = self._is_new.take(reach.candidates)
         shares_had = reach.sums[-2:]
-        alike = np.concatenate([np.log1p(shares_had / RARELY), self._borrowed_counts.take(reach.candidates, 1)])
+        alike = np.concatenate(
+            [np.log1p(shares_had / RARELY), self._borrowed_counts.take(reach.candidates, 1)]
+        )
         chance = shares_had[:1] + factors[0].values
-        of_known = [block._replace(values=block.values * ~is_new) for block in (*factors, Block(ALIKE, alike))]
+        of_known = [
+            block._replace(values=block.values * ~is_new) for block in (*factors, Block(ALIKE, alike))
+        ]
         return [
             *of_known,
             Block(POPULAR, is_new[None].astype(np.float32)),

@@ -41,7 +41,9 @@ def task_for(task: str, events: Timeline) -> str:
     return "future" if events.times.min() < events.times.max() else "missing"
 
 
-def inner_split(events: Timeline, task: str, rng: np.random.Generator, unmet: Mask) -> InnerSplit:
+def inner_split(
+    events: Timeline, task: str, rng: np.random.Generator, unmet: Mask | None = None
+) -> InnerSplit:
     """The `unmet` items can only be targets, as if they were new."""
     hold_out = {"future": _latest_tenth, "next": _last_events, "missing": _random_events}[task]
     kept, teachers, held = hold_out(events, rng)
@@ -49,12 +51,14 @@ def inner_split(events: Timeline, task: str, rng: np.random.Generator, unmet: Ma
     targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(teachers))
     histories = theirs.where(~held)
     had = Seen.of_pairs(histories.users, histories.items, len(teachers))
-    histories = histories.where(~unmet[histories.items])
+    if unmet is not None:
+        kept &= ~unmet[events.items]
+        histories = histories.where(~unmet[histories.items])
 
     is_basket = rng.random(len(teachers)) < BASKET_SHARE
     n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(teachers)), histories.counts)
     shown = _places(histories, rng, by_time=True) >= (histories.counts - n_shown)[histories.users]
-    return InnerSplit(kept & ~unmet[events.items], teachers, had, histories.where(shown), targets, is_basket)
+    return InnerSplit(kept, teachers, had, histories.where(shown), targets, is_basket)
 
 
 # Each of these gives the events that are kept, the teachers, and which of the teachers' events are targets.
