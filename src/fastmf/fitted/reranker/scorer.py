@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from fastmf.backends.base import USERS
+from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import LINE, Codes, Doubles, Floats
 from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.timeline import Timeline
