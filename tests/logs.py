@@ -18,3 +18,18 @@ def shop_log(n_users=1200, n_items=600, per_user=14, chain=0.3, again=0.0, seed=
     times = np.sort(rng.integers(10**6, size=items.shape), axis=1)
     users = np.repeat(np.arange(n_users), per_user)
     return pd.DataFrame({"user": 2 * users, "item": 2 * items.ravel(), "time": times.ravel()})
+
+
+def write_shop_files():
+    """Those of the shop guide, in the working folder."""
+    log = shop_log(300, 120)
+    days = pd.Timestamp("2024-01-01") + pd.to_timedelta(log.time // 3000, "D")
+    orders = {"invoice": log.index // 4, "customer": log.user, "sku": "S" + log.item.astype(str)}
+    pd.DataFrame(orders | {"quantity": 1 + log.index % 3, "date": days}).to_csv("orders.csv", index=False)
+    kinds = ["tea", "garden", "bath", "desk", "oven", "party", "wax", "bag", "clock", "toy", "card", "lamp"]
+    products = pd.DataFrame({"sku": [f"S{2 * item}" for item in range(120)]})
+    products["description"] = [f"Small {kinds[item // 10]} set, style {item % 10}" for item in range(120)]
+    products["brand"] = [f"B{item % 8}" for item in range(120)]
+    products.to_csv("products.csv", index=False)
+    products.sku[products.index % 5 > 0].to_csv("in-stock.txt", index=False, header=False)
+    pd.DataFrame({"customer": 10, "sku": products.sku[::3]}).to_csv("opt-outs.csv", index=False)

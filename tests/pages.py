@@ -10,6 +10,7 @@ from fastmf.cli import main
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SHOP_PAGE = ROOT / "docs/shop.md"
 SPARK_PAGE = ROOT / "docs/spark.md"
 
 

@@ -1,4 +1,4 @@
-"""Runs every code sample in the README, the manual and the docstrings. Spark's are run in tests/spark."""
+"""Runs every code sample in the README, the manual and the docstrings, but for Spark's and the shop's."""
 
 import doctest
 import re
@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import fastmf
-from tests.pages import PAGES, SPARK_PAGE, run_samples
+from tests.pages import PAGES, SHOP_PAGE, SPARK_PAGE, run_samples
 from tests.samples import planted
 
 SOURCE = Path(fastmf.__file__).parent
@@ -30,7 +30,9 @@ def sample_files(tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("sample_files")
-@pytest.mark.parametrize("page", [page for page in PAGES if page != SPARK_PAGE], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if page not in (SHOP_PAGE, SPARK_PAGE)], ids=lambda page: page.name
+)
 def test_samples_run(page):
     run_samples(page)
 

@@ -73,7 +73,12 @@ SEEN = set(zip(LOG["user"].tolist(), LOG["item"].tolist(), strict=True))
 USER_IDS, ITEM_IDS = st.integers(-1, 30), st.integers(-1, 41)
 GROUPS = st.lists(st.sampled_from(["a", "a", "a", "b", "c", None]), min_size=39, max_size=39)
 SEEDED = settings(max_examples=60, deadline=None, derandomize=True)
-MAKERS = {"factors": lambda: fastmf.ImplicitALS(8, epochs=3, regularization=1, alpha=2), "toy": Together}
+MAKERS = {
+    "factors": lambda: fastmf.ImplicitALS(8, epochs=3, regularization=1, alpha=2),
+    "toy": Together,
+    "items": fastmf.ItemRegression,
+    "reranker": fastmf.Recommender,
+}
 
 
 def rules_about(ids):

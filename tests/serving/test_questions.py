@@ -5,6 +5,7 @@ import pytest
 
 import fastmf
 from tests.fitted.test_scorer import Together
+from tests.logs import shop_log
 from tests.samples import clicks, planted
 
 LOG = clicks(60, 40, n_groups=4)
@@ -32,6 +33,21 @@ def test_the_answers_are_the_librarys(serve, method):
     assert ask("/explain?user=3&item=7")["items"]
     assert ask("/explain?basket=3&basket=4&item=7")["items"]
     assert ask("/health")["method"] == method.__name__
+
+
+@pytest.mark.parametrize("method", [fastmf.ItemRegression, fastmf.Recommender])
+def test_models_that_read_histories_are_served_too(serve, method):
+    log = shop_log(200, 120)
+    model = method().fit(log)
+    ask = serve(model)
+    assert ask("/recommend?user=4") == entries(model.recommend([4]))
+    assert ask("/recommend_for?item=8&item=2") == entries(model.recommend_for([8, 2]))
+    assert ask("/similar?item=8") == entries(model.similar_items([8]), "neighbor")
+    best = ask.items("/recommend?user=4")[0]
+    assert ask.items(f"/explain?user=4&item={best}") == model.explain(4, best, log)["item"].to_pylist()
+    assert ask("/explain", {"basket": [], "item": 8}) == ask("/explain", {"basket": [1], "item": 8})
+    last = log[log.user == 4].iloc[-1]
+    assert ask("/history?user=4&n=1")["items"] == [{"item": last["item"], "time": last["time"]}]
 
 
 def test_unknown_ids_are_named(serve):

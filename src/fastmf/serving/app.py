@@ -21,7 +21,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from fastmf.serving import openapi
 from fastmf.serving.access import Access
 from fastmf.serving.answers import Failure, Health
-from fastmf.serving.questions import QUESTIONS, NotFound, Question
+from fastmf.serving.batching import Batcher
+from fastmf.serving.questions import QUESTIONS, NotFound, Question, Recommend
 from fastmf.serving.served import Watcher
 
 MAX_BODY = 1 << 20
@@ -99,10 +100,15 @@ def _cause(error: ValidationError) -> str:
 
 
 def _answering(kind: type[Question], watcher: Watcher) -> Endpoint:
+    batcher = Batcher()
+
     async def endpoint(request: Request) -> Response:
         try:
             question = await _asked(request, kind)
-            if question.IS_QUICK:
+            answer: object
+            if isinstance(question, Recommend):
+                answer = await batcher.answer(question, watcher.current)
+            elif question.IS_QUICK:
                 answer = question.answer(watcher.current)
             else:
                 answer = await run_in_threadpool(question.answer, watcher.current)

@@ -11,11 +11,11 @@ from pydantic import AliasChoices, BaseModel, ConfigDict, Field, FiniteFloat
 from fastmf.backends.base import ITEMS, ROLES, SIDES, USERS
 from fastmf.backends.dense import Codes
 from fastmf.data.arrays import RowError, Text, to_arrow, to_numpy
-from fastmf.data.ids.arrays import IdArray
+from fastmf.data.ids.arrays import IdArray, normalized
 from fastmf.data.read.entries import ids_of
 from fastmf.fitted.histories import basket_of, remembered_history
 from fastmf.fitted.rules import Rules
-from fastmf.serving.answers import Listing, Match, Matches, listing
+from fastmf.serving.answers import Entry, Listing, Match, Matches, listing
 from fastmf.serving.served import Served
 
 MAX_N = 1000
@@ -98,11 +98,25 @@ class Recommend(ListQuestion):
     unknown: Unknown = "fallback"
 
     def answer(self, served: Served) -> Listing:
-        user = typed(served, USERS, [self.user])
-        _, missing = located(served, USERS, user, self.unknown)
-        rules = replace(self.rules(served, self.per_group), exclude_seen=self.exclude_seen)
-        (found,) = served.lists.for_users(user, self.n, rules, "fallback")
-        return noting(listing(served, found["item"], found["score"].to_pylist()), missing)
+        return self.answers([self], served)[0]
+
+    def check_user(self, served: Served) -> None:
+        located(served, USERS, typed(served, USERS, [self.user]), self.unknown)
+
+    @staticmethod
+    def answers(questions: list["Recommend"], served: Served) -> list[Listing]:
+        """Of questions that differ only in the user."""
+        first = questions[0]
+        users = to_arrow(typed(served, USERS, [question.user for question in questions])).to_pylist()
+        lists: dict[int | str, list[Entry]] = {user: [] for user in users}
+        distinct = normalized(list(lists), "user")
+        _, missing = located(served, USERS, distinct, first.unknown)
+        rules = replace(first.rules(served, first.per_group), exclude_seen=first.exclude_seen)
+        for found in served.lists.for_users(distinct, first.n, rules, "fallback"):
+            entries = listing(served, found["item"], found["score"].to_pylist())["items"]
+            for user, entry in zip(found["user"].to_pylist(), entries, strict=True):
+                lists[user].append(entry)
+        return [noting(Listing(items=lists[user]), [user] if user in missing else []) for user in users]
 
 
 class RecommendFor(ListQuestion):
