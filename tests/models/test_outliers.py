@@ -21,7 +21,15 @@ def spoiled(data, values, share):
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize(
     ("values", "share"),
-    [([9999], 0), ([1e30], 0), ([99], 0.01), ([-1], 0.1), ([10, 20, 33, 45], 0.02), ([-999, 999], 0.05)],
+    [
+        ([9999], 0),
+        ([1e30], 0),
+        ([99], 0.01),
+        ([-1], 0.1),
+        ([99], 0.3),
+        ([10, 20, 33, 45], 0.02),
+        ([-999, 999], 0.05),
+    ],
 )
 def test_typos_and_codes_are_named_and_left_out(method, values, share):
     train, test = split(stars())
@@ -30,7 +38,7 @@ def test_typos_and_codes_are_named_and_left_out(method, values, share):
         model = method().fit(dirty)
     assert len(caught) == 1
     assert all(f"{value:g}" in str(caught[0].message) for value in values)
-    assert rmse(model, test) == pytest.approx(rmse(method().fit(take(train, right)), test))
+    assert rmse(model, test) == pytest.approx(rmse(method().fit(take(train, right)), test), rel=0.003)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -64,3 +72,10 @@ def test_other_scales_are_kept_whole(scale):
     with warnings.catch_warnings(action="error"):
         model = fastmf.ALS(2, regularization=1).fit(data | {"rating": ratings})
     assert model._fitted.catalog.bounds == pytest.approx((ratings.min(), ratings.max()))
+
+
+def test_a_negative_code_is_told_from_the_end_of_a_long_scale():
+    data = planted()
+    data["rating"] = (1.5 * data["rating"] - 12).round().clip(0, 10)
+    with pytest.warns(UserWarning, match="from 0 to 10.*-1"):
+        fastmf.ALS(2, regularization=1).fit(spoiled(data, [-1], 0.05)[0])

@@ -37,6 +37,20 @@ def test_bayesian_als_takes_weights_and_features(on_spark, table):
     assert_same(*fits)
 
 
+def test_bayesian_als_leaves_out_typos_and_copies_and_learns_from_times(on_spark, table):
+    rng, ratings = np.random.default_rng(0), table["rating"].to_numpy()
+    days = rng.integers(2, size=len(table))
+    ratings = np.where(rng.random(len(table)) < 0.01, 999, ratings + days)
+    table = table.drop_columns("rating").append_column("rating", [ratings]).append_column("time", [days])
+    table = pa.concat_tables([table, table.set_column(0, "userId", [table["userId"].to_numpy() + 1])])
+    with pytest.warns(UserWarning, match="999|copies"):
+        model, alone = (fastmf.BayesianALS(6, epochs=6).fit(data) for data in (on_spark(table), table))
+    assert_same(model, alone)
+    predicted = fetch_table(model.predict(on_spark(table[:500])))
+    assert predicted["prediction"].to_numpy() == pytest.approx(alone.predict(predicted), abs=0.01)
+    assert np.abs(alone.predict(table) - alone.predict(table.drop_columns("time"))).mean() > 0.1
+
+
 def test_implicit_als_adds_repeats_up_and_validates_without_seen_items(on_spark, table):
     table, held = pa.concat_tables([table[:25_000], table[:500]]), table[25_000:]
     given = {"rank": 4, "epochs": 2, "alpha": 2.0, "regularization": 20.0, "confidence": "linear"}

@@ -122,6 +122,11 @@ class Backend(ABC):
         return len(self.ids[USERS]), len(self.ids[ITEMS])
 
     @property
+    def has_times(self) -> bool:
+        """Whether there is a `timeline` with times, here or `in_memory`."""
+        return self.timeline is not None and self.timeline.times is not None
+
+    @property
     def bounds(self) -> tuple[float, float]:
         return self.origin + self.summary.low, self.origin + self.summary.high
 
@@ -135,6 +140,13 @@ class Backend(ABC):
             ones = padded(np.ones((self.shape[1 - side], 1)))
             totals.append(self.add_neighbors(side, ones, weighted=True)[:, 0].astype(np.float64))
         return totals
+
+    @cached_property
+    def weighed_counts(self) -> Sequence[Longs]:
+        """The `counts` without the entries of weight 0."""
+        if self.summary.weighed == self.summary.count:
+            return self.counts
+        return [self.per_row(side, _count_weighed, np.empty(self.shape[side], np.int64)) for side in SIDES]
 
     @cached_property
     def sampled_values(self) -> Doubles:
@@ -196,6 +208,11 @@ class Backend(ABC):
         """vectors ← vectors @ matrix, in place unless the width changes."""
         same_width = padded_width(matrix.shape[1]) == own.vectors.shape[1]
         own.vectors = multiply(own.vectors, matrix, self.n_threads, own.vectors if same_width else None)
+
+
+def _count_weighed(run: slice, rows: Rows, n_threads: int) -> Longs:
+    assert rows.weights is not None
+    return rows.where(rows.weights > 0).counts
 
 
 def _values_at(positions: Longs, offsets: Longs, run: slice, rows: Rows, n_threads: int) -> Floats:

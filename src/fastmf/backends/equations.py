@@ -54,6 +54,10 @@ class Embedding:
     def joined(self) -> Floats:
         return with_bias(self.vectors, 0 if self.biases is None else self.biases)
 
+    def coordinates(self, rank: int) -> Floats:
+        """(vector, bias), without padding"""
+        return self.joined()[:, [*range(rank), -LINE]]
+
     def __getitem__(self, rows: slice | Indices) -> "Embedding":
         return Embedding(self.vectors[rows], None if self.biases is None else self.biases[rows])
 
@@ -181,8 +185,7 @@ def solve_rows(
 def squared_errors(
     equations: Equations, own: Embedding, other: Embedding, run: slice, rows: Rows, n_threads: int
 ) -> Floats:
-    """For the rows `run` of ratings with biases and `neighbor_weights`: Σ w e², and the same with each
-    entry's own weight squared."""
+    """For the rows `run` of ratings with biases: Σ w e², and the same with the entries' weights squared."""
     own, sums = own[run], np.empty((len(rows), 2), np.float32)
     threads = useful_threads(8 * len(rows.values) * own.vectors.shape[1], n_threads)
     simd.squared_errors(

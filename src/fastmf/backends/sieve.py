@@ -76,6 +76,10 @@ class SievedBackend(Backend):
             sieve = replace(sieve, kept=(sieve.kept[USERS][users], sieve.kept[ITEMS]))
         return replace(matrix, by_user=sieve.passed(USERS, slice(None), matrix.by_user), by_item=None)
 
+    @property
+    def has_times(self) -> bool:
+        return self.whole.has_times
+
     def fingerprint(self) -> str:
         return self.whole.fingerprint()
 

@@ -155,6 +155,10 @@ class SparkBackend(Backend):
         return sum((block.summary for block in self._facts[USERS]), Summary())
 
     @property
+    def has_times(self) -> bool:
+        return self._keeps_events
+
+    @property
     def counts(self) -> tuple[Longs, Longs]:
         return self._counts
 

@@ -17,8 +17,6 @@ class Summary:
     weight_squares: float = 0.0
     mean: float = 0.0
     squares: float = 0.0  # Σ w (value − mean)²
-    cubes: float = 0.0
-    fourths: float = 0.0
     low: float = math.inf
     high: float = -math.inf
 
@@ -36,17 +34,13 @@ class Summary:
         deviations = values.astype(np.float64)
         mean = float(deviations @ weights) / (weight or 1)
         deviations -= mean
-        squares = deviations * deviations
-        weighted = squares if given_weights is None else squares * weights
         return cls(
             count=len(values),
             weighed=len(values) if given_weights is None else int(np.count_nonzero(weights)),
             weight=weight,
             weight_squares=float(weights @ weights),
             mean=mean,
-            squares=float(weighted.sum()),
-            cubes=float(weighted @ deviations),
-            fourths=float(weighted @ squares),
+            squares=float(deviations**2 @ weights),
             low=float(values.min()),
             high=float(values.max()),
         )
@@ -54,38 +48,16 @@ class Summary:
     def __add__(self, other: "Summary") -> "Summary":
         weight, gap = self.weight + other.weight, other.mean - self.mean
         share = other.weight / (weight or 1)
-        mean = self.mean + share * gap
-        squares, cubes, fourths = map(sum, zip(self._about(mean), other._about(mean), strict=True))
         return Summary(
-            self.count + other.count,
-            self.weighed + other.weighed,
-            weight,
-            self.weight_squares + other.weight_squares,
-            mean,
-            squares,
-            cubes,
-            fourths,
-            min(self.low, other.low),
-            max(self.high, other.high),
+            count=self.count + other.count,
+            weighed=self.weighed + other.weighed,
+            weight=weight,
+            weight_squares=self.weight_squares + other.weight_squares,
+            mean=self.mean + share * gap,
+            squares=self.squares + other.squares + self.weight * share * gap**2,
+            low=min(self.low, other.low),
+            high=max(self.high, other.high),
         )
-
-    def _about(self, center: float) -> tuple[float, float, float]:
-        """The three sums of powers, measured from `center`."""
-        gap = self.mean - center
-        return (
-            self.squares + self.weight * gap**2,
-            self.cubes + 3 * gap * self.squares + self.weight * gap**3,
-            self.fourths + 4 * gap * self.cubes + 6 * gap**2 * self.squares + self.weight * gap**4,
-        )
-
-    @property
-    def kurtosis(self) -> float:
-        return self.fourths * self.weight / self.squares**2 if self.squares else 0.0
-
-    @property
-    def unevenness(self) -> float:
-        """1 for equal weights; otherwise how many times fewer entries of equal weight would say as much."""
-        return self.weighed * self.weight_squares / self.weight**2
 
     @property
     def mean_weight(self) -> float:

@@ -68,19 +68,23 @@ def predict(
     **columns: Any,
 ) -> None:
     """Predict each pair of user and item in FILES, in their order."""
-    from fastmf.data.read.reading import read_pairs
+    from fastmf.data.read.layout import ReadOptions
+    from fastmf.data.read.reading import read_pairs, read_timed_pairs
     from fastmf.data.read.tables import write_table
     from fastmf.fitted.lists import as_batch
 
     model = options.load_model(model_file, n_threads)
     if std and not isinstance(model, fastmf.BayesianALS):
         raise click.UsageError(f"--std needs a model of the method bayesian, not {type(model).__name__}")
-    users, items = read_pairs(files, **columns, like=model)
+    if model._predicts_by_time:
+        users, items, times = read_timed_pairs(files, ReadOptions(**columns), like=model)
+    else:
+        (users, items), times = read_pairs(files, **columns, like=model), None
     if std and isinstance(model, fastmf.BayesianALS):
-        mean, spread = model.predict(users, items, unknown=unknown, return_std=True)
+        mean, spread = model.predict(users, items, times=times, unknown=unknown, return_std=True)
         results = {"prediction": mean, "std": spread}
     else:
-        results = {"prediction": model.predict(users, items, unknown=unknown)}
+        results = {"prediction": model.predict(users, items, times=times, unknown=unknown)}
     write_table(names.named([as_batch(user=users, item=items, **results)], model, name_files), output)
     for ids, known, role in ((users, model.user_index, "user"), (items, model.item_index, "item")):
         _remark_unknown(ids, known, role, "those pairs are predicted without them")

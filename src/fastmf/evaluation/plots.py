@@ -132,9 +132,8 @@ def _held(model: Model, data: Data, seen: Data | None, exclude_seen: bool) -> Ho
     relevant = held.relevant
     if len(relevant.items) == 0:
         raise ValueError(NOTHING_TO_RANK)
-    return replace(
-        held, users=relevant.users, items=relevant.items, values=np.ones(len(relevant.items)), weights=None
-    )
+    ones = np.ones(len(relevant.items))
+    return replace(held, users=relevant.users, items=relevant.items, values=ones, weights=None, times=None)
 
 
 def _groups(counts: Codes) -> Indices:

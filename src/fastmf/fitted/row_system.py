@@ -85,7 +85,8 @@ class RowSystem:
         own = Embedding(zeros(n_rows, self.fixed.vectors.shape[1]), biases)
         exact = replace(equations, solver=CHOLESKY) if equations.solver is CG else equations
         objective = solve_rows(new.rows, exact, own, self.fixed, None, new.n_threads)
-        if not np.isfinite(objective):
+        largest = np.abs(new.rows.values).max(initial=0) * np.float64(equations.gain)
+        if not np.isfinite(objective) or (largest > 1e19 and equations.cutoff < np.inf):
             raise ValueError("the values or the weights given are too extreme for 32-bit floats")
         return own
 

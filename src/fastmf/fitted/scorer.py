@@ -23,6 +23,7 @@ class Context:
     past: Callable[[Codes], Timeline]
     n_threads: int
     has_past: bool = True  # If not, `past` raises an error that says how to supply it.
+    times: NDArray[np.number] | None = None  # for `predict`, when each pair happens
 
 
 @dataclass(frozen=True, eq=False)

@@ -148,7 +148,9 @@ def _lists(
             yield batch.cast(schema)
 
 
-def predictions_on_spark(pairs: DataFrame, catalog: Catalog, predict: Predict, names: list[str]) -> DataFrame:
+def predictions_on_spark(
+    pairs: DataFrame, catalog: Catalog, predict: Predict, names: list[str], timed: bool
+) -> DataFrame:
     """The DataFrame, lazily, with a column of these `names` for each array that `predict` gives."""
     from pyspark.sql.types import DoubleType, StructField, StructType
 
@@ -163,7 +165,7 @@ def predictions_on_spark(pairs: DataFrame, catalog: Catalog, predict: Predict, n
     check_id_types(source, catalog)
     predict(catalog.user_index.take([0]), catalog.item_index.take([0]))  # It reports bad options at once.
 
-    options = ReadOptions(positions["user"], positions["item"], time=positions.get("time", False))
+    options = ReadOptions(positions["user"], positions["item"], time=timed and positions.get("time", False))
     parcel = Cluster(frame.sparkSession).send(partial(_predictions, predict, options, names))
     plain = plainly_named(frame)
     schema = StructType([*plain.schema, *(StructField(name, DoubleType()) for name in names)])
@@ -172,7 +174,7 @@ def predictions_on_spark(pairs: DataFrame, catalog: Catalog, predict: Predict, n
 
 def _predictions(predict: Predict, options: ReadOptions, names: list[str], batches: Batches) -> Batches:
     for batch in batches:
-        users, items, _ = read_timed_pairs(batch, options)
-        for name, column in zip(names, np.atleast_2d(predict(users, items)), strict=True):
+        users, items, times = read_timed_pairs(batch, options)
+        for name, column in zip(names, np.atleast_2d(predict(users, items, times=times)), strict=True):
             batch = batch.append_column(name, to_arrow(column))
         yield batch

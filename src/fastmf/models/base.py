@@ -22,7 +22,7 @@ from fastmf.backends.opening import open_backend
 from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Described
 from fastmf.data.read.layout import ColumnLayout
-from fastmf.data.read.reading import as_interactions, read, read_pairs
+from fastmf.data.read.reading import as_interactions, read, read_pairs, read_timed_pairs, read_times
 from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.data.store.store import Store, is_store
 from fastmf.fitted.arguments import Data, Features, FilePath, IdList, ItemGroups, ItemRule, Unknown
@@ -32,7 +32,7 @@ from fastmf.fitted.fold_in import folded_in
 from fastmf.fitted.histories import basket_of, history_of_user, remembered_history
 from fastmf.fitted.lists import Batches, Lists, as_table
 from fastmf.fitted.rules import Rules
-from fastmf.fitted.scorer import Scorer
+from fastmf.fitted.scorer import Context, Scorer
 from fastmf.fitted.side_features import SideFeatures
 from fastmf.models.outliers import without_outliers
 from fastmf.selection.checkpoint import checkpoint_for
@@ -216,31 +216,52 @@ class Model(Estimator):
 
     @on_models_threads
     def predict(
-        self, users: IdList | Data, items: IdList | None = None, *, unknown: Unknown = "fallback"
+        self,
+        users: IdList | Data,
+        items: IdList | None = None,
+        *,
+        times: ArrayLike | None = None,
+        unknown: Unknown = "fallback",
     ) -> Doubles:
         """One prediction per pair, for ratings clipped to the range seen.
 
         Give the ids of n users and of n items (one id stands for all n), or one argument that holds pairs:
         a frame, a file or an (n, 2) array. A pair with an unknown id gets the mean and the other's bias;
-        with `unknown="error"` it raises. A Spark DataFrame comes back with the column "prediction".
+        with `unknown="error"` it raises. `times`, or a time column, says when each rating is given.
+        A Spark DataFrame comes back with the column "prediction".
         """
         if items is None and is_spark(users):
-            return self._predict_on_spark(users, ["prediction"], unknown=unknown)
-        fitted = self._fitted
-        return fitted.scorer.predict(*self._pairs(users, items, unknown), fitted.context(self._threads))
+            return self._predict_on_spark(users, ["prediction"], times, unknown=unknown)
+        return self._fitted.scorer.predict(*self._pairs(users, items, times, unknown))
 
-    def _predict_on_spark(self, pairs: DataFrame, names: list[str], **options: object) -> DataFrame:
+    def _predict_on_spark(
+        self, pairs: DataFrame, names: list[str], times: ArrayLike | None, **options: object
+    ) -> DataFrame:
         from fastmf.fitted.spark_lists import Predict, predictions_on_spark
 
+        if times is not None:
+            raise ValueError("the rows of a Spark DataFrame have no order: give the times as a column")
         sent = copy(self)
         sent.n_threads = None  # An executor has its own.
         sent._fitted_model = replace(self._fitted, catalog=replace(self._fitted.catalog, seen=None))
         predict: Predict = sent.predict
-        return predictions_on_spark(pairs, self._fitted.catalog, partial(predict, **options), names)
+        predict = partial(predict, **options)
+        return predictions_on_spark(pairs, self._fitted.catalog, predict, names, self._predicts_by_time)
 
-    def _pairs(self, users: IdList | Data, items: IdList | None, unknown: Unknown) -> tuple[Codes, Codes]:
+    @property
+    def _predicts_by_time(self) -> bool:
+        return self.USES_TIMES and not self.IMPLICIT
+
+    def _pairs(
+        self, users: IdList | Data, items: IdList | None, times: ArrayLike | None, unknown: Unknown
+    ) -> tuple[Codes, Codes, Context]:
         catalog = self._fitted.catalog
-        if items is None:
+        if times is not None and not self._predicts_by_time:
+            raise ValueError(f"{type(self).__name__} cannot predict for given times: BayesianALS can")
+        moments = None if times is None else read_times(times)
+        if items is None and times is None and self._predicts_by_time:
+            users, items, moments = read_timed_pairs(users, like=catalog)
+        elif items is None:
             users, items = read_pairs(users, like=catalog)
         rows = catalog.locate(USERS, users, unknown)
         columns = catalog.locate(ITEMS, items, unknown)
@@ -250,7 +271,11 @@ class Model(Estimator):
             columns = np.repeat(columns, len(rows))
         if len(rows) != len(columns):
             raise ValueError(f"{len(rows):,} users and {len(columns):,} items do not make pairs")
-        return rows, columns
+        if moments is not None:
+            if len(moments) not in (1, len(rows)):
+                raise ValueError(f"there are {len(moments):,} times for {len(rows):,} pairs")
+            moments = np.broadcast_to(moments, rows.shape)
+        return rows, columns, replace(self._fitted.context(self._threads), times=moments)
 
     @on_models_threads
     def score(self, data: Data, y: ArrayLike | None = None) -> float:

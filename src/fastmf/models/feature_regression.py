@@ -108,11 +108,13 @@ class FeatureRegression:
 
     def cold_slopes(self, first: int, level_weights: Doubles | None = None) -> Doubles:
         """Slopes for a row that has only the features from `first` on: they also stand in for the others."""
-        gram = self.gram
+        gram, unevenness = self.gram, 1.0
         if level_weights is not None:
             average = level_weights @ self.level_sizes / self.level_sizes.sum()
             gram = np.tensordot(level_weights / average, self.level_grams, 1)
+            # Weighted rows are worth this many times fewer, and need that much more of a ridge.
+            unevenness = np.average((level_weights / average) ** 2, weights=self.level_sizes)
         given = gram[first:, first:]
-        ridge = np.diag(np.r_[1e-9, np.full(len(given) - 1, 10.0)])
+        ridge = np.diag(np.r_[1e-9, np.full(len(given) - 1, 10 * unevenness)])
         stand_ins = np.linalg.solve(given + ridge, gram[first:, :first] @ self.slopes[:first])
         return self.slopes[first:] + stand_ins

@@ -14,7 +14,7 @@ from fastmf.backends.dense import Doubles, Floats
 from fastmf.backends.sieve import Sieve, sieved
 from fastmf.data.matrix import Rows
 
-MIN_ENTRIES = 50  # Fewer show no scale.
+MIN_ENTRIES = 100  # Fewer show no scale.
 MIN_OWN_SCALE = 5  # An item with so many far values, and hardly any others, has a scale of its own.
 N_NAMED = 5
 
@@ -36,10 +36,17 @@ def upper_fence(values: Doubles, first: int) -> float:
 
 def fences(values: Doubles) -> Sieve:
     """Each end is judged beside the whole scale, as far as the other end shows it."""
+    distinct, repeats = np.unique(values, return_counts=True)
+    # A code may be far more common than an eighth, so the extreme values count only so often.
+    ends = repeats[[0, -1]]
+    repeats[[0, -1]] = np.where(2 * ends < len(values), ends.clip(max=len(values) // 16), ends)
+    values = np.repeat(distinct, repeats)
     negated = -values[::-1]
     low = -upper_fence(negated, len(values) // 8)
     high = upper_fence(values, int((values <= low).sum()))
     low = -upper_fence(negated, int((values >= high).sum()))
+    if len(distinct) > 5 and distinct[0] < 0 <= distinct[1] and repeats[0] > repeats[1]:
+        low = max(low, distinct[0])  # The one negative value is a code, however near it lies.
     return Sieve(low, high)
 
 

@@ -46,6 +46,7 @@ class Holdout:
     seen: Seen | None  # left out of the rankings; with None, having an item again counts too
     n_threads: int
     k: int = 10
+    times: NDArray[np.number] | None = None
 
     @classmethod
     def of(cls, data: Interactions, catalog: Catalog, seen: Seen | None, n_threads: int) -> "Holdout":
@@ -60,12 +61,13 @@ class Holdout:
             codes[unknown] = catalog.shape[side] + np.arange(np.count_nonzero(unknown))
             numbers.append(codes)
         users, items = numbers[USERS].take(data.user_codes), numbers[ITEMS].take(data.item_codes)
-        return cls(catalog, users, items, data.values, data.weights, seen, n_threads)
+        return cls(catalog, users, items, data.values, data.weights, seen, n_threads, times=data.times)
 
     def take(self, entries: Indices | Mask) -> "Holdout":
         weights = None if self.weights is None else self.weights[entries]
+        times = None if self.times is None else self.times[entries]
         users, items, values = self.users[entries], self.items[entries], self.values[entries]
-        return replace(self, users=users, items=items, values=values, weights=weights)
+        return replace(self, users=users, items=items, values=values, weights=weights, times=times)
 
     def of_some_users(self, limit: int, seed: int) -> "Holdout":
         """The entries of at most `limit` random users, which bounds the cost of ranking."""
@@ -86,7 +88,8 @@ class Holdout:
         return self.catalog.context(self.n_threads)
 
     def errors(self, scorer: Scorer) -> Doubles:
-        return np.subtract(scorer.predict(*self.pairs, self.context), self.values, dtype=np.float64)
+        predictions = scorer.predict(*self.pairs, replace(self.context, times=self.times))
+        return np.subtract(predictions, self.values, dtype=np.float64)
 
     @cached_property
     def relevant(self) -> Seen:

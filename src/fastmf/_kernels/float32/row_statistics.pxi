@@ -10,6 +10,7 @@ def squared_errors(
     """out[row] = Σⱼ wⱼeⱼ² as the row solver has it, and the same with each entry's own weight squared."""
     cdef Py_ssize_t row, j, column, width = fixed.shape[1], last = offsets[out.shape[0]] - 1
     cdef const float* all_weights = first_of(weights)
+    cdef const float* of_neighbors = first_of(neighbor_weights)
     cdef float error, weight, square
     cdef double once, twice
     for row in prange(out.shape[0], nogil=True, num_threads=n_threads, schedule="dynamic", chunksize=64):
@@ -20,7 +21,9 @@ def squared_errors(
             error = (values[j] - center) * gain - biases[row] - fixed_biases[column]
             error = error - dot(&vectors[row, 0], &fixed[column, 0], width)
             weight = 1 if all_weights == NULL else all_weights[j]
-            square = weight * neighbor_weights[column] * tail_weight(error, cutoff) * error * error
+            square = weight * tail_weight(error, cutoff) * error * error
+            if of_neighbors != NULL:
+                square = square * of_neighbors[column]
             once = once + square
             twice = twice + weight * square
         out[row, 0] = once

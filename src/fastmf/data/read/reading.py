@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from fastmf._system.warning import warn
 from fastmf.data.arrays import Arrays, Numbers, contiguous, to_arrow, to_numpy
@@ -127,6 +128,15 @@ def read_timed_pairs(
         whole = as_interactions(parts, like=like)
     data = as_interactions(whole.only("user", "item", "time") if isinstance(whole, SparkEntries) else whole)
     return data.user_index.take(data.user_codes), data.item_index.take(data.item_codes), data.times
+
+
+def read_times(times: ArrayLike) -> Numbers:
+    """One time or a list of them, as a time column is read."""
+    column = times if np.ndim(times) else np.reshape(times, 1)
+    ids = np.zeros(np.size(column), np.int32)
+    found = read_timed_pairs({"user": ids, "item": ids, "time": column})[2]
+    assert found is not None
+    return found
 
 
 def _has_own_columns(source: object) -> bool:

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Literal, overload
+from dataclasses import dataclass, replace
+from typing import ClassVar, Literal, overload
+
+from numpy.typing import ArrayLike
 
 from fastmf._system.threads import on_models_threads
+from fastmf._system.warning import warn
 from fastmf.backends.dense import Doubles
+from fastmf.backends.sieve import Sieve, sieved
 from fastmf.data.read.spark_frames import is_spark
 from fastmf.fitted.arguments import Data, IdList, Unknown
+from fastmf.models.bayesian.completion import with_all_rows, with_time_effects
 from fastmf.models.bayesian.factors import BayesianFactors
-from fastmf.models.bayesian.inflation import choose_inflation
+from fastmf.models.bayesian.screening import kept_rows
 from fastmf.models.bayesian.training import Variational
 from fastmf.models.bayesian.variances import N_LEVELS
 from fastmf.models.bayesian.who_rated_what import WIDTH
 from fastmf.models.factorization import Factorization
-from fastmf.selection.training import Job, Training, require_room
+from fastmf.selection.loop import Loop
+from fastmf.selection.training import Job, require_room
 
 
 @dataclass(eq=False, repr=False)
@@ -25,7 +31,8 @@ class BayesianALS(Factorization):
     The noise and each dimension's prior are learned from the data, and so is a prior mean for each row,
     from who rated what and from any side features. `rank` is only an upper limit: dimensions are added
     while the data supports them and dropped when it does not, and `rank_` says how many are left.
-    `epochs=None` runs until the predictions settle.
+    `epochs=None` runs until the predictions settle. If the data has times, it also learns how each user's
+    ratings move with time, which `predict` adds when it is given times.
 
     >>> import fastmf
     >>> ratings = {"user": ["ann", "ann", "bo"], "item": [17, 42, 17], "rating": [5, 2, 4]}
@@ -34,14 +41,29 @@ class BayesianALS(Factorization):
     True
     """
 
+    USES_TIMES: ClassVar[bool] = True
+
     rank: int = 64
 
     def _check_takes_features(self) -> None:
         pass
 
-    def _begin(self, job: Job) -> Training:
-        require_room(job.backend, min(self.rank, *job.backend.shape), extra_floats=3 * WIDTH + N_LEVELS)
-        return Variational(job, self.rank, choose_inflation(job, self.rank, self.verbose))
+    def _learn(self, job: Job, loop: Loop) -> BayesianFactors:
+        backend = job.backend
+        require_room(backend, min(self.rank, *backend.shape), extra_floats=3 * WIDTH + N_LEVELS)
+        kept = kept_rows(backend)
+        if kept is not None:
+            job = replace(job, backend=sieved(backend, Sieve(kept=kept)))
+        training = Variational(job, self.rank)
+        factors = loop.fit(training, self.epochs)
+        assert isinstance(factors, BayesianFactors)
+        if training.is_cut_short:
+            warn(
+                f"rank={self.rank} cut the fit short: every dimension is in use, and more may predict better"
+            )
+        if kept is not None:
+            factors = with_all_rows(factors, backend)
+        return with_time_effects(factors, backend, job.seed)
 
     @property
     def noise_(self) -> float:
@@ -54,6 +76,7 @@ class BayesianALS(Factorization):
         users: IdList | Data,
         items: IdList | None = None,
         *,
+        times: ArrayLike | None = ...,
         unknown: Unknown = ...,
         return_std: Literal[False] = ...,
     ) -> Doubles: ...
@@ -63,6 +86,7 @@ class BayesianALS(Factorization):
         users: IdList | Data,
         items: IdList | None = None,
         *,
+        times: ArrayLike | None = ...,
         unknown: Unknown = ...,
         return_std: Literal[True],
     ) -> tuple[Doubles, Doubles]: ...
@@ -72,6 +96,7 @@ class BayesianALS(Factorization):
         users: IdList | Data,
         items: IdList | None = None,
         *,
+        times: ArrayLike | None = None,
         unknown: Unknown = "fallback",
         return_std: bool = False,
     ) -> Doubles | tuple[Doubles, Doubles]:
@@ -79,8 +104,8 @@ class BayesianALS(Factorization):
         prediction: the noise, and what is not known of the user and of the item."""
         if items is None and is_spark(users):
             names = ["prediction", "std"] if return_std else ["prediction"]
-            return self._predict_on_spark(users, names, unknown=unknown, return_std=return_std)
+            return self._predict_on_spark(users, names, times, unknown=unknown, return_std=return_std)
         factors = self._factors_as(BayesianFactors)
-        pairs = self._pairs(users, items, unknown)
-        means = factors.predict(*pairs, self._fitted.context(self._threads))
-        return (means, factors.deviations(*pairs)) if return_std else means
+        rows, columns, context = self._pairs(users, items, times, unknown)
+        means = factors.predict(rows, columns, context)
+        return (means, factors.deviations(rows, columns, context)) if return_std else means

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from fastmf.backends.base import ITEMS, Backend
-from fastmf.backends.dense import Doubles, Floats
+from fastmf.backends.dense import Doubles, Floats, slices
 from fastmf.backends.equations import Embedding
 from fastmf.fitted.side_features import SideFeatures
 from fastmf.models.bayesian.prior import Prior
@@ -17,7 +17,7 @@ from fastmf.models.feature_regression import FeatureRegression
 class Posterior:
     """Everything is over the coordinates of x = (vector, bias). The means of x stay with the training."""
 
-    STATE = ("variances", "regression")
+    STATE = ("variances", "regression", "noise_levels")
 
     def __init__(
         self,
@@ -30,10 +30,12 @@ class Posterior:
     ) -> None:
         """`prior` holds the first variances. `sums` and `basis` come from `singular_vectors`."""
         totals, counts = backend.totals[side], backend.counts[side]
-        self.side, self.basis, self.given = side, basis, given
+        self.side, self.totals, self.basis, self.given = side, totals, basis, given
         self.typical_count = typical_count(counts)
+        self.some_rows = np.flatnonzero(counts)[:: 1 + np.count_nonzero(counts) // 4096]
         levels = weight_levels(totals, backend.summary.mean_weight)
         self.variances = Variances(levels, prior.copy(), np.zeros((N_LEVELS, len(prior))))
+        self.noise_levels = np.ones(len(counts), np.float32)
         # How the rows, their weight, and the neighbours of each row of the other side spread over the levels.
         blend = self.variances.blend(totals)
         self.rows_at = (counts > 0).astype(np.float32) @ blend
@@ -51,6 +53,10 @@ class Posterior:
         return self.rows_at.sum()
 
     @property
+    def has_levels(self) -> bool:
+        return bool((self.noise_levels != 1).any())
+
+    @property
     def summed_variances(self) -> Doubles:
         return self.rows_at @ self.variances.posterior
 
@@ -62,6 +68,17 @@ class Posterior:
     def scatter(self, gram: Doubles, products: Doubles) -> Doubles:
         """Σ E[(x − prior mean)(x − prior mean)ᵀ], given the means' Gram matrix and `regression.products`."""
         return self.regression.residual_gram(gram, products) + np.diag(self.summed_variances)
+
+    def doubts(self, means: Embedding, other: "Posterior", other_squares: Doubles) -> Doubles:
+        """For each row, Σⱼ wⱼ Var(r̂ⱼ): what the expected squared errors have beyond those of the means."""
+        variances, rank = self.variances, len(other_squares) - 1
+        per_weight = variances.at(self.totals, variances.posterior @ other_squares)
+        doubts = self.noise_levels * self.totals * per_weight
+        for run in slices(len(doubts), 4096):
+            of_neighbors = other.as_neighbors[run] @ other.variances.posterior.astype(np.float32)
+            squares = np.square(means.vectors[run, :rank])
+            doubts[run] += np.einsum("ij,ij->i", squares, of_neighbors[:, :-1]) + of_neighbors[:, -1]
+        return doubts
 
     def divergence(self, scatter: Doubles) -> float:
         """Σ KL(posterior ‖ prior) over the rows."""
@@ -89,7 +106,7 @@ class Posterior:
         variances, regression = self.variances, self.regression
         variances.prior = old.variances.prior
         variances.posterior = old.variances.blend(variances.levels) @ old.variances.posterior
-        shared = len(old.ridges) if len(old.ridges) == len(regression.ridges) else len(GROUPS)
+        shared = len(old.ridges) if len(old.ridges) == len(regression.ridges) else 2
         regression.ridges[:shared] = old.ridges[:shared]
         regression.start_from(regression.products(own))
 
@@ -101,20 +118,21 @@ class Posterior:
     def cold_slopes(self) -> Doubles:
         """A row without entries is (1, side features) @ this.
 
-        A described item without entries may be obscure, like the average item, or just new, like the item of
-        the average rating. Counting items by the root of their weight is never far from either.
+        The average item is obscure, and so rated low. One without entries may just be new, and is taken to be
+        like the item of the average rating.
         """
-        weights = np.sqrt(self.variances.levels) if self.side == ITEMS and self.given else None
+        weights = self.variances.levels if self.side == ITEMS else None
         return self.regression.cold_slopes(CONSTANT, weights)
 
     def basis_slopes(self, first: int) -> Doubles:
         """Guesses a later row's place in who rated what from its features from `first` on."""
-        some = slice(None, None, 1 + len(self.basis) // 4096)
-        features = self.regression.features[some, first:]
+        features = self.regression.features[self.some_rows, first:]
         gram = (features.T @ features).astype(np.float64)
-        return np.linalg.solve(gram + np.eye(len(gram)), features.T @ self.basis[some])
+        return np.linalg.solve(gram + np.eye(len(gram)), features.T @ self.basis[self.some_rows])
 
-    def prior(self) -> Prior:
+    def prior(self, center: Doubles, means: Embedding) -> Prior:
+        typical = means[self.regression.backend.typical_rows[self.side]]
+        spread = np.mean((typical.coordinates(len(center) - 1) - center) ** 2, axis=0)
         cold_basis_slopes = None
         if self.given:
             cold_basis_slopes = self.basis_slopes(CONSTANT)[: 1 + self.given.encoder.width].astype(np.float32)
@@ -122,10 +140,12 @@ class Posterior:
             variances=replace(self.variances),
             slopes=self.regression.slopes.copy(),
             ridges=self.regression.ridges.copy(),
-            center=self.cold_slopes()[0],
+            center=center,
             typical_count=self.typical_count,
             basis_slopes=self.basis_slopes(0),
             cold_basis_slopes=cold_basis_slopes,
+            cold_variances=spread + self.weight_at @ self.variances.posterior / self.weight_at.sum(),
+            discount=1,
         )
 
     def fitted_cold_slopes(self, other_center: Doubles, scale: float) -> Floats | None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fastmf._system.checks import check_choice
 from fastmf.backends.dense import Doubles, Floats, padded_width
 from fastmf.backends.equations import Embedding
 from fastmf.fitted.records import require_positive, require_shape
@@ -22,6 +23,8 @@ class Prior:
     typical_count: float
     basis_slopes: Doubles  # guess a row's place in who rated what from all its features
     cold_basis_slopes: Floats | None  # the same from (1, side features), for a row without entries
+    cold_variances: Doubles | None = None  # about the centre
+    discount: int = 0  # see `features_of`
 
     def check(self, rank: int, n_features: int) -> None:
         width = padded_width(WIDTH + n_features)
@@ -29,11 +32,13 @@ class Prior:
         require_shape(self.variances.prior, rank + 1)
         require_shape(self.variances.posterior, N_LEVELS, rank + 1)
         require_shape(self.slopes, width, rank + 1)
-        require_shape(self.ridges, max(len(self.ridges), len(GROUPS)), rank + 1)
+        require_shape(self.ridges, max(len(self.ridges), len(GROUPS) if self.discount else 2), rank + 1)
         require_shape(self.center, rank + 1)
+        require_shape(self.cold_variances, rank + 1)
         require_shape(self.basis_slopes, width, WIDTH)
         require_shape(self.cold_basis_slopes, 1 + n_features, WIDTH)
         require_positive(self.typical_count)
+        check_choice("discount", self.discount, (0, 1))
 
 
 def center(own: Embedding, own_center: Doubles, other_center: Doubles) -> None:

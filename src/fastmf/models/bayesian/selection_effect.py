@@ -1,8 +1,8 @@
-"""One more dimension, in which only items without entries are not 0.
+"""One more dimension, which tells the items with entries from those without.
 
-Users choose what they rate. Whoever has so far picked items that were better than their features promised
-will likely do so among new items too. With rⱼ an item's (vector, bias) less what its features predict, a user
-with n entries gets, for an item without any,
+Users choose what they rate. Whoever has so far picked items that were better than expected
+will likely do so among new items too. With rⱼ an item's (vector, bias) less what was expected of it, from any
+features, a user with n entries gets, for an item without any,
 
     (u, 1)·Σⱼ rⱼ / (n + pooling)
 
@@ -16,9 +16,11 @@ from fastmf.backends.dense import Doubles, Floats, padded
 from fastmf.fitted.factors import Side
 
 
-def item_residuals(vectors: Floats, biases: Floats, features: Floats, slopes: Floats) -> Floats:
-    predicted = features[:, : len(slopes) - 1] @ slopes[1:]
-    return padded(np.column_stack([vectors, biases]) - slopes[0] - predicted)
+def item_residuals(vectors: Floats, biases: Floats, features: Floats | None, slopes: Floats | None) -> Floats:
+    residuals = np.column_stack([vectors, biases])
+    if features is not None and slopes is not None:
+        residuals -= slopes[0] + features[:, : len(slopes) - 1] @ slopes[1:]
+    return padded(residuals)
 
 
 def summed_residuals(user_vectors: Floats, sums: Floats) -> Doubles:
@@ -39,7 +41,8 @@ def estimate(users: Side, items: Side, residuals: Floats, backend: Backend) -> t
     within = (spread.T @ spread * (typical.T @ typical)).sum() / len(typical) - mean**2
     deviations = (totals - users.counts * mean) ** 2 / users.counts.clip(1)
     between = (deviations.sum() - np.count_nonzero(users.counts) * within) / count
-    if not between > 1e-3 * within > 0:
+    chance = 5 * (2 * np.count_nonzero(users.counts)) ** 0.5 / count  # five standard errors
+    if not between > max(chance, 1e-3) * within > 0:
         return None
     pooling = float(within / between)
     return totals / (users.counts + pooling), pooling

@@ -3,21 +3,28 @@
 An epoch solves the items and then the users, with a ridge of noise / prior variance. It then re-estimates the
 noise and the priors, rotates to the basis in which independent variances are nearly right, and prunes or
 adds dimensions.
+
+Where dimensions are plentiful, one of them holds the items' quality in place of their biases. A user's
+coordinate in it is a gain: how much the user follows the consensus, which for a random rater is not at all.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
+from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.dense import Doubles, padded_width
-from fastmf.backends.equations import CG
+from fastmf.backends.equations import CG, Embedding, Equations, squared_errors
 from fastmf.fitted.factors import Factors
+from fastmf.fitted.fitted_model import FittedModel
 from fastmf.models.bayesian.factors import BayesianFactors, BayesianSide
+from fastmf.models.bayesian.noise import cutoff_for, noise_levels, weights_of
 from fastmf.models.bayesian.posterior import Posterior
 from fastmf.models.bayesian.prior import center, mean_of_centers, uncenter
-from fastmf.models.bayesian.variances import bordered, noise_per_coordinate
-from fastmf.models.bayesian.who_rated_what import WIDTH, singular_vectors
+from fastmf.models.bayesian.variances import NO_VARIANCE, bordered, noise_per_coordinate
+from fastmf.models.bayesian.who_rated_what import CONSTANT, WIDTH, singular_vectors
 from fastmf.models.rotation import balancing
 from fastmf.selection.training import Job, Training, starting_factors
 
@@ -26,6 +33,7 @@ from fastmf.selection.training import Job, Training, starting_factors
 FIRST_RANK, FIRST_VARIANCE, FIRST_BIAS_VARIANCE, FIRST_NOISE = 32, 0.11, 0.2, 0.35
 WARM_UP = 2
 TRIAL = 7  # epochs that new dimensions get before they can be pruned
+REWEIGHING = (6, 12, 24, 48)  # the epochs after which the noise levels are estimated
 PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
 CONVERGED = 5e-5  # when an epoch moves typical predictions by less than this share of the noise
 
@@ -39,53 +47,101 @@ class Trial:
     end: int
 
 
+def usable_start(job: Job, max_rank: int) -> tuple[FittedModel | None, BayesianFactors | None]:
+    """`job.init` as plain factors, and the same with its priors if the fit can go on from those."""
+    if job.init is None:
+        return None, None
+    factors = starting_factors(job.init)
+    if factors.bounds and np.ptp(factors.bounds) > 3 * np.ptp(job.backend.bounds):
+        warn("init was fitted to values on a far wider scale, so this fit starts afresh")
+        return None, None
+    if not isinstance(factors, BayesianFactors):
+        return job.init, None
+    users, items = map(factors.trained, SIDES, factors.sides)
+    init = replace(job.init, scorer=Factors(users, items, factors.mean, biased=True))
+    return init, factors if factors.trained_rank <= max_rank else None
+
+
 class Variational(Training):
-    STATE = (*Training.STATE, "noise", "posteriors", "trial", "probes", "change")
+    STATE = (
+        *Training.STATE,
+        "noise",
+        "typical_share",
+        "inflation",
+        "posteriors",
+        "trial",
+        "probes",
+        "change",
+        "weakest",
+    )
 
-    def __init__(self, job: Job, rank_limit: int, inflation: float) -> None:
-        """The vectors are solved as if the noise were `inflation` times what it is."""
-        backend, init = job.backend, job.init
-        self.rank_limit, self.inflation, self.seed = rank_limit, inflation, job.seed
-        self.max_rank = min(rank_limit, *(int(np.count_nonzero(counts)) for counts in backend.counts))
-        rank, earlier = FIRST_RANK, None
+    def __init__(self, job: Job, rank_limit: int) -> None:
+        backend, summary = job.backend, job.backend.summary
+        self.rank_limit, self.seed = rank_limit, job.seed
+        self.full_rank = min(int(np.count_nonzero(counts)) for counts in backend.counts)
+        self.max_rank = min(rank_limit, self.full_rank)
+        init, earlier = usable_start(job, self.max_rank)
+        has_short_rows = summary.count < FIRST_RANK * sum(backend.shape)
+        rank = FIRST_RANK // 2 if has_short_rows and self.full_rank >= FIRST_RANK else FIRST_RANK
         if init is not None:
-            factors = starting_factors(init)
-            if isinstance(factors, BayesianFactors):
-                earlier = factors if factors.trained_rank <= self.max_rank else None
-                users, items = map(factors.trained, factors.sides)
-                factors = Factors(users, items, factors.mean, biased=True)
-                init = replace(init, scorer=factors)
-            rank = factors.rank if earlier else max(FIRST_RANK, factors.rank)
-        rank = min(rank, self.max_rank)
-        super().__init__(job, rank, True, (-0.17, 0.17))
+            rank = earlier.trained_rank if earlier else max(rank, starting_factors(init).rank)
+        super().__init__(job, min(rank, self.max_rank), True, (-0.17, 0.17))
 
-        unexplained = 1.0 if earlier else max(self.baseline.unexplained, 1e-4)
-        self.mean_weight = backend.summary.mean_weight
-        self.warm_up = WARM_UP
-        self.noise = FIRST_NOISE * unexplained * self.mean_weight
-        if backend.summary.count > 2 * FIRST_RANK * max(backend.shape):
+        self.cutoff = cutoff_for(backend.sampled_values) / self.units.scale
+        unexplained = (
+            1.0 if earlier else max(min(self.baseline.unexplained, (self.cutoff or 3) ** 2 / 9), 1e-4)
+        )
+        self.mean_weight = summary.mean_weight
+        self.noise = FIRST_NOISE * unexplained * self.mean_weight  # of the typical user
+        if self.full_rank < FIRST_RANK:
+            self.noise /= 10  # In a narrow table all dimensions are tried, and one lost would not come back.
+        elif summary.count > 2 * FIRST_RANK * max(backend.shape):
             self.noise *= 2  # Rows this long lose no dimension by it, and converge sooner.
-        self.trial = Trial(rank, backend.summary.count, TRIAL)
+        self.typical_share = 1.0  # that noise, as a share of the mean over the entries
+        self.inflation = 1.0
+        self.warm_up = WARM_UP
+        self.trial = Trial(self.rank, summary.count, TRIAL)
         self.probes = np.zeros((2, len(backend.typical_rows[USERS])))
-        self.change = np.inf
-        per_dimension = FIRST_VARIANCE * unexplained**0.5 * np.minimum(1, FIRST_RANK / np.arange(1, rank + 1))
-        prior = np.append(per_dimension, FIRST_BIAS_VARIANCE)
+        self.change, self.weakest = np.inf, 0.0
+
+        tapering = np.minimum(1, FIRST_RANK / np.arange(1, self.rank + 1))
+        prior = np.append(FIRST_VARIANCE * unexplained**0.5 * tapering, FIRST_BIAS_VARIANCE)
         sums, bases = singular_vectors(backend, job.seed)
         self.posteriors = [
             Posterior(side, backend, prior, sums[side], bases[side], job.features[side]) for side in SIDES
         ]
-
         self.start_alternating(init, nonnegative=False)
         if init is None:
-            self.start_from_baseline(unexplained)
+            self.start_afresh(unexplained)
         elif earlier:
             self.carry_priors(earlier)
 
-    def start_from_baseline(self, unexplained: float) -> None:
-        for side, own in enumerate(self.fetched(final=True)):
-            own.vectors *= unexplained**0.25
-            own.biases = self.baseline.biases[side] / np.float32(self.units.scale)
-            self.sides[side] = self.backend.place(own)
+    def start_afresh(self, unexplained: float) -> None:
+        users, items = self.fetched(final=True)
+        users.biases, items.biases = (
+            biases / np.float32(self.units.scale) for biases in self.baseline.biases
+        )
+        if self.full_rank >= FIRST_RANK:
+            # Short rows would lose a dimension before they found that it follows who rated what.
+            seeded = slice(min(self.rank, 8))
+            users.vectors[:, seeded] += 0.2 * self.posteriors[USERS].regression.features[:, seeded]
+        users.vectors *= unexplained**0.25
+        if self.max_rank >= FIRST_RANK:
+            self.start_gains(users, items)
+        self.sides = [self.backend.place(users), self.backend.place(items)]
+
+    def start_gains(self, users: Embedding, items: Embedding) -> None:
+        """Move the item biases to the first dimension, for good."""
+        assert items.biases is not None
+        spread = np.sqrt(np.average(items.biases**2, weights=self.backend.totals[ITEMS]))
+        gain = float(max(spread, 0.01) ** 0.5)
+        users.vectors[:, 0] = gain * (self.backend.counts[USERS] > 0)
+        items.vectors[:, 0] = items.biases / gain
+        items.biases[:] = 0
+        of_users, of_items = self.posteriors
+        of_users.regression.slopes[CONSTANT, 0] = gain
+        of_users.variances.prior[0] = 0.1 * gain**2
+        of_items.variances.prior[[0, -1]] = FIRST_BIAS_VARIANCE / gain**2, NO_VARIANCE
 
     def carry_priors(self, earlier: BayesianFactors) -> None:
         """Go on from where another Bayesian fit ended."""
@@ -103,6 +159,7 @@ class Variational(Training):
             self.posteriors[side].carry(earlier.priors[side], self.sides[side])
             if earlier.sides[side].features is not None:
                 self.posteriors[side].widen_prior(self.full_gram(side), self.sides[side])
+        self.reweigh()
         # More dimensions are worth a new trial only if there are clearly more entries than at the last.
         grown = self.trial.entries >= 1.1 * earlier.tried_entries
         self.trial = Trial(earlier.tried_rank, self.trial.entries if grown else earlier.tried_entries, 1)
@@ -132,16 +189,20 @@ class Variational(Training):
 
         count = self.backend.summary.weighed
         error = self.expected_error(objective, item_squares, grams[USERS], products[USERS])
-        noise = max(error / count, 1e-6 * self.mean_weight)
-        learning = len(self.losses) >= self.warm_up
+        noise = max(self.typical_share * error / count, 1e-6 * self.mean_weight)
+        is_open = not self.converged  # Further epochs only refine the means.
+        learning = is_open and len(self.losses) >= self.warm_up
         settled = len(self.losses) >= self.trial.end and noise > 0.98 * self.noise
         energy = count * (np.log(2 * np.pi * noise * self.units.scale**2) + 1) / 2
         covariances = []
         for posterior, gram, product in zip(self.posteriors, grams, products, strict=True):
             scatter, prior = posterior.scatter(gram, product), posterior.variances.prior
             energy += posterior.divergence(scatter)
-            covariances.append(scatter / posterior.n_rows if learning else np.diag(prior))
-            if learning:
+            covariance = scatter / posterior.n_rows if learning else np.diag(prior)
+            if settled:  # Independent variances are too small, so these would shrink on and on.
+                np.fill_diagonal(covariance[:-1, :-1], np.maximum(covariance.diagonal(), prior)[:-1])
+            covariances.append(covariance)
+            if is_open:
                 posterior.regression.update(product, prior, posterior.information)
         if learning:
             self.noise = noise
@@ -149,28 +210,65 @@ class Variational(Training):
         self.change_basis([gram[:-1, :-1] for gram in grams], covariances, prune=settled)
         if settled and self.trial.rank == self.rank < self.max_rank:
             self.grow()
+        epoch = len(self.losses) + 1
+        is_uneven = self.backend.weighted or any(own.has_levels for own in self.posteriors)
+        if is_open and epoch in (REWEIGHING if is_uneven else REWEIGHING[:1]):
+            self.reweigh()
         self.measure_change()
         return float(energy)
 
-    def solve(self, side: int) -> tuple[float, Doubles]:
-        """Update one side's means and variances. Returns the rows' objective and the neighbours' squares."""
+    def equations(self, side: int) -> Equations:
         own, other = self.posteriors[side], self.posteriors[1 - side]
         equations = own.variances.equations(
             other.variances, self.noises, other.as_neighbors, own.regression.features, own.regression.slopes
         )
-        solver = replace(CG, overshoot=0.5 * bool(self.losses))
-        equations = self.units.reading(replace(equations, solver=solver), self.backend.origin)
-        objective = self.backend.solve(side, equations, self.sides[side], self.sides[1 - side])
+        equations = replace(
+            equations,
+            neighbor_weights=weights_of(other.noise_levels) if other.has_levels else None,
+            cutoff=self.cutoff or np.inf,
+            solver=replace(CG, overshoot=0.5 * bool(self.losses)),
+        )
+        return self.units.reading(equations, self.backend.origin)
+
+    def solve(self, side: int) -> tuple[float, Doubles]:
+        """Update one side's means and variances. Returns the rows' objective and the neighbours' squares."""
+        objective = self.backend.solve(side, self.equations(side), self.sides[side], self.sides[1 - side])
         squares = self.expected_squares(1 - side)
-        own.variances.update(squares / self.noises)
+        self.posteriors[side].variances.update(squares / self.noises)
         return objective, squares
+
+    def reweigh(self) -> None:
+        """Estimate the noise level of each item and then of each user, and what the weights are worth."""
+        backend = self.backend
+        for side in (ITEMS, USERS):
+            equations = replace(self.equations(side), extra_diagonal=None, pull=None)
+            own, other = backend.fetch(self.sides[side]), backend.fetch(self.sides[1 - side])
+            sums = np.empty((backend.shape[side], 2), np.float32)
+            backend.per_row(side, partial(squared_errors, equations, own, other), sums)
+            doubts = self.posteriors[side].doubts(
+                own, self.posteriors[1 - side], self.expected_squares(1 - side)
+            )
+            errors = sums[:, 0] + doubts + 1e-9 * backend.totals[side]
+            counts = backend.weighed_counts[side]
+            mean_error = errors.sum() / counts.sum()
+            if backend.weighted:
+                # A row's Σ w e has the variance Σ w² e². That is noise × Σ w only if weights are precisions.
+                usual_weight = backend.summary.weight_squares / backend.summary.weight
+                variance = sums[:, 1].sum(dtype=np.float64) + usual_weight * doubts.sum()
+                self.inflation = max(1.0, float(variance / backend.summary.weight / mean_error))
+            if self.inflation > 1.1:  # Then a row's weights say what matters, and no level may undo them.
+                errors *= self.mean_weight * counts / np.maximum(backend.totals[side], 1e-30)
+            self.posteriors[side].noise_levels, noise = noise_levels(errors, counts)
+        self.noise = max(noise, 1e-6 * self.mean_weight)
+        self.typical_share = float(noise / mean_error)
 
     def expected_squares(self, side: int) -> Doubles:
         """E[(vector, 1)²], averaged over the entries."""
         posterior = self.posteriors[side]
-        of_means = self.backend.squares(self.sides[side], self.backend.totals[side])[: self.rank]
+        weights = np.multiply(posterior.totals, weights_of(posterior.noise_levels), dtype=np.float64)
+        of_means = self.backend.squares(self.sides[side], weights)[: self.rank] / weights.sum()
         of_variances = posterior.weight_at @ posterior.variances.posterior[:, :-1]
-        return np.append((of_means + of_variances) / self.backend.summary.weight, 1)
+        return np.append(of_means + of_variances / self.backend.summary.weight, 1)
 
     def expected_error(
         self, objective: float, item_squares: Doubles, gram: Doubles, products: Doubles
@@ -198,6 +296,7 @@ class Variational(Training):
             self.transform(side, bases[side][:, keep] * revival)
             posterior.transform(bordered(bases[side][:, keep], 1), covariances[side])
         self.rank = int(keep.sum())
+        self.weakest = float(strengths[keep].min() / least)
 
     def grow(self) -> None:
         """Try more dimensions, which start at the least strength."""
@@ -229,15 +328,29 @@ class Variational(Training):
         with_features = any(posterior.given for posterior in self.posteriors)
         return len(self.losses) > self.trial.end and self.change < CONVERGED * (2 if with_features else 1)
 
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether the rank is at its limit, and even the weakest dimension is far from being pruned."""
+        at_limit = self.rank == self.rank_limit < self.full_rank
+        return at_limit and len(self.losses) > self.trial.end and self.weakest > 20
+
     def result(self, final: bool) -> BayesianFactors:
         sides, scale = self.fetched(final), self.units.scale
-        priors = [posterior.prior() for posterior in self.posteriors]
-        centers = [prior.center for prior in priors]
+        centers = [posterior.cold_slopes()[0] for posterior in self.posteriors]
+        if not self.posteriors[ITEMS].given:
+            typical = sides[ITEMS][self.backend.typical_rows[ITEMS]]
+            centers[ITEMS] = typical.coordinates(self.rank).mean(axis=0, dtype=np.float64)
+        priors = [self.posteriors[side].prior(centers[side], sides[side]) for side in SIDES]
         for side in SIDES:
             center(sides[side], centers[side], centers[1 - side])
         plain = self.with_baseline(self.factors(sides, self.units))
         users, items = (
-            BayesianSide(**vars(own), totals=totals.astype(np.float32), basis=posterior.basis)
+            BayesianSide(
+                **vars(own),
+                totals=totals.astype(np.float32),
+                basis=posterior.basis,
+                log_levels=np.log(posterior.noise_levels),
+            )
             for own, totals, posterior in zip(plain.sides, self.backend.totals, self.posteriors, strict=True)
         )
         slopes = [self.posteriors[side].fitted_cold_slopes(centers[1 - side], scale) for side in SIDES]
@@ -254,10 +367,11 @@ class Variational(Training):
             noise=self.noise,
             mean_weight=self.mean_weight,
             inflation=self.inflation,
+            cutoff=self.cutoff,
             tried_rank=self.trial.rank,
             tried_entries=self.trial.entries,
         )
-        if self.posteriors[ITEMS].given and self.rank < self.rank_limit:
+        if self.rank < self.rank_limit:
             item_features = self.posteriors[ITEMS].regression.features[:, WIDTH:]
             return factors.with_selection_effect(self.backend, item_features)
         return factors

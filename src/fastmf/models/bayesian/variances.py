@@ -13,6 +13,7 @@ from fastmf.backends.dense import LINE, Doubles, Floats, zeros
 from fastmf.backends.equations import Equations, with_bias
 
 N_LEVELS = LINE
+NO_VARIANCE = 1e-7  # A coordinate with this prior variance stays at its prior mean.
 
 
 def weight_levels(totals: NDArray[np.number], mean_weight: float) -> Doubles:
@@ -28,10 +29,14 @@ class Variances:
     prior: Doubles  # (rank + 1,)
     posterior: Doubles  # (N_LEVELS, rank + 1)
 
-    def blend(self, totals: NDArray[np.number]) -> Floats:
-        """For each row, the weights on the levels that give its variances, which fall like 1 / total."""
+    def at(self, totals: NDArray[np.number], per_level: Doubles) -> Doubles:
+        """Interpolated as variances are, which fall like 1 / total."""
         knots = -1 / (self.levels + self.levels[1])
-        position = np.interp(-1 / (totals + self.levels[1]), knots, np.arange(N_LEVELS))
+        return np.interp(-1 / np.add(totals, self.levels[1], dtype=np.float64), knots, per_level)
+
+    def blend(self, totals: NDArray[np.number]) -> Floats:
+        """For each row, the weights on the levels that give its variances."""
+        position = self.at(totals, np.arange(N_LEVELS, dtype=np.float64))
         below = position.astype(np.intp).clip(max=N_LEVELS - 2)
         rows = np.arange(len(totals))
         blend = zeros(len(totals), N_LEVELS)

@@ -1,6 +1,8 @@
 """Features of a row that come from where its entries are, whatever their values.
 
 They are its coordinates in a rough truncated SVD of the 0/1 matrix, its log count, and 1.
+The coordinates of a row with n entries are shrunk by (n − 1) / n. Those of a single entry only name its
+neighbour, and would be taken for the row's own though they are the neighbour's bias.
 """
 
 import numpy as np
@@ -11,19 +13,20 @@ from fastmf.backends.dense import Floats, cross, multiply, random_vectors, zeros
 
 WIDTH = 32
 LOG_COUNT, CONSTANT = 30, 31  # They replace the last directions, which a subspace iteration finds worst.
-GROUPS = [slice(LOG_COUNT, WIDTH), slice(LOG_COUNT)]  # of features that share a ridge
-PASSES = 6
+GROUPS = [slice(LOG_COUNT, WIDTH), slice(4), slice(4, 12), slice(12, LOG_COUNT)]  # Each shares a ridge.
+PASSES = 8
 
 
 def typical_count(counts: NDArray[np.integer]) -> float:
     return float(np.exp(np.log(counts[counts > 0]).mean()))
 
 
-def features_of(sums: Floats, counts: NDArray[np.integer], typical: float) -> Floats:
+def features_of(sums: Floats, counts: NDArray[np.integer], typical: float, discount: int = 1) -> Floats:
     """Rows' features, in place of the sums of their neighbours' bases. A row without entries gets zeros."""
     directions = sums[:, :LOG_COUNT]
     lengths = np.sqrt(np.einsum("ij,ij->i", directions, directions) / LOG_COUNT)
-    sums /= np.where(lengths > 0, lengths, 1)[:, None]
+    shrinkage = 1 - discount / counts.clip(1)
+    sums *= (shrinkage / np.where(lengths > 0, lengths, 1)).astype(np.float32)[:, None]
     sums[:, LOG_COUNT] = np.log(np.where(counts > 0, counts / typical, 1))
     sums[:, CONSTANT] = counts > 0
     return sums

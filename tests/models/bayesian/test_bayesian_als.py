@@ -1,10 +1,12 @@
+import warnings
+
 import numpy as np
 import pytest
 
 import fastmf
-from tests.samples import planted, real, rmse, split
+from tests.samples import coverage, planted, real, rmse, split, stars, take
 
-TARGETS = {"movietweetings": 1.527, "movielens": 0.855, "insteval": 1.195}
+TARGETS = {"movietweetings": 1.512, "movielens": 0.842, "insteval": 1.188}
 
 
 @pytest.mark.parametrize("name", TARGETS)
@@ -13,8 +15,7 @@ def test_real_ratings_are_predicted_well_with_honest_intervals(name):
     model = fastmf.BayesianALS().fit(train)
     error = rmse(model, test)
     assert error <= TARGETS[name]
-    mean, std = model.predict(test["user"], test["item"], return_std=True)
-    assert 0.87 <= np.mean(np.abs(test["rating"] - mean) <= 1.645 * std) <= 0.93
+    assert 0.88 <= coverage(model, test) <= 0.92
     assert rmse(fastmf.BayesianALS(256, epochs=80).fit(train), test) <= 1.003 * error
 
 
@@ -93,3 +94,50 @@ def test_weights_that_are_precisions_are_taken_as_such():
     assert rmse(fastmf.BayesianALS().fit(train), test) < 0.97 * rmse(
         fastmf.BayesianALS().fit(unweighted), test
     )
+
+
+@pytest.mark.parametrize("role", ["user", "item"])
+def test_ids_that_the_fit_never_met_do_as_well_as_with_biases_and_their_intervals_hold(role):
+    data = stars(1500, 1500, density=0.03)
+    is_new = data[role] % 4 == 0
+    model, test = fastmf.BayesianALS().fit(take(data, ~is_new)), take(data, is_new)
+    scores = fastmf.evaluate(model, test)
+    assert scores["rmse"] < 1.003 * scores["baseline_rmse"]
+    assert 0.88 <= coverage(model, test) <= 0.92
+
+
+@pytest.mark.parametrize("first", [fastmf.BayesianALS, fastmf.ALS])
+@pytest.mark.parametrize("is_spoiled", [False, True])
+def test_a_start_that_met_a_typo_does_no_harm(first, is_spoiled, monkeypatch):
+    train, test = split(stars())
+    dirty = train | {"rating": np.r_[9999, train["rating"][1:]]}
+    with monkeypatch.context() as patch, warnings.catch_warnings(action="ignore"):
+        if is_spoiled:  # as in a model file of format 1
+            patch.setattr("fastmf.models.base.without_outliers", lambda backend: backend)
+        start = first().fit(dirty)
+        again = fastmf.BayesianALS().fit(train, init=start)
+    assert rmse(again, test) < 1.003 * rmse(fastmf.BayesianALS().fit(train), test)
+
+
+@pytest.mark.parametrize(("n_columns", "rank"), [(6, 2), (8, 4), (12, 8), (20, 10)])
+def test_a_narrow_table_keeps_the_dimensions_that_help(n_columns, rank):
+    train, test = split(planted(3000, n_columns, 1, rank, noise=0.2))
+    model = fastmf.BayesianALS().fit(train)
+    assert model.rank_ >= rank
+    assert rmse(model, test) < rmse(fastmf.ALS().fit(train), test)
+
+
+def test_a_fit_that_is_cut_short_by_the_rank_says_so():
+    data = planted(rank=8)
+    with pytest.warns(UserWarning, match="rank=4 cut the fit short"):
+        fastmf.BayesianALS(4).fit(data)
+    with warnings.catch_warnings(action="error"):
+        fastmf.BayesianALS(12).fit(data)
+
+
+@pytest.mark.parametrize("share", [0.01, 0.02])
+def test_a_thinned_log_is_predicted_as_well_as_by_biases(share):
+    train, test = split(stars(3000, 2000, density=0.03))
+    thin = take(train, np.random.default_rng(0).random(len(train["user"])) < share)
+    scores = fastmf.evaluate(fastmf.BayesianALS().fit(thin), test, metrics="rmse")
+    assert scores["rmse"] < 1.005 * scores["baseline_rmse"]
