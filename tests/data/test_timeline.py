@@ -43,14 +43,14 @@ def test_within_drops_the_events_of_pairs_that_are_no_entry():
 def test_added_events_are_merged_by_time_and_a_repeated_one_counts_once():
     timeline = Timeline.of(fastmf.read(LOG))
     events = Timeline(np.array([0, 2]), np.int32([2, 1]), np.array([7.0, 20.0]))
-    merged = timeline.with_events(np.int32([0]), events, replace_earlier=False)
+    merged = timeline.with_events(np.int32([0]), events, replaced=np.array([False]))
     assert merged.items.tolist() == [0, 2, 1, 0, 2, 1, 0]
     assert merged.times.tolist() == [5, 7, 20, 5, 10, 10, 30]
-    replaced = timeline.with_events(np.int32([0]), events, replace_earlier=True)
+    replaced = timeline.with_events(np.int32([0]), events, replaced=np.array([True]))
     assert replaced.items.tolist() == [2, 1, 0, 2, 1, 0]
 
 
 def test_added_events_without_times_are_the_latest():
     events = Timeline(np.array([0, 1]), np.int32([2]))
-    merged = Timeline.of(fastmf.read(LOG)).with_events(np.int32([0]), events, replace_earlier=False)
+    merged = Timeline.of(fastmf.read(LOG)).with_events(np.int32([0]), events, replaced=np.array([False]))
     assert merged.take(np.int32([0])).times.tolist() == [5, 20, 30]

@@ -90,30 +90,34 @@ class Timeline:
         sorted_rows.contains(pairs.offsets, pairs.indices, self.users, self.items, found)
         return self if found.all() else self.where(found.view(bool))
 
-    def with_events(self, users: NDArray[np.int32], events: "Timeline", replace_earlier: bool) -> "Timeline":
-        """With row r of `events` merged into the row of users[r], or in its place.
-
-        An earlier event of the same item and time is the same event. Events without times are the latest.
-        """
-        changed = np.flatnonzero(events.counts).astype(np.int32)
-        users, events = users[changed], events.take(changed)
-        earlier = self.take(np.full_like(users, -1) if replace_earlier else users)
+    def with_events(
+        self, users: NDArray[np.int32], events: "Timeline", replaced: NDArray[np.bool_]
+    ) -> "Timeline":
+        """With row r of `events` merged into the row of users[r] or, where `replaced`, in its place."""
+        earlier = self.take(np.where(replaced, np.int32(-1), users))
+        events = events.where(~earlier._has(events))
+        times = None
+        if self.times is not None and earlier.times is not None:
+            latest = np.full(len(events.items), self.times.max(initial=0))  # for events without times
+            times = np.concatenate([earlier.times, latest if events.times is None else events.times])
         rows = np.concatenate([earlier.users, events.users])
         items = np.concatenate([earlier.items, events.items])
-        times = np.zeros(len(rows))
-        if self.times is not None and earlier.times is not None:
-            latest = np.full(len(events.items), self.times.max(initial=0))
-            times = np.concatenate([earlier.times, latest if events.times is None else events.times])
-        keys = np.rec.fromarrays([rows, items, times])
-        n_earlier = len(earlier.items)
-        kept = np.ones(len(rows), bool)
-        kept[:n_earlier] = ~np.isin(keys[:n_earlier], keys[n_earlier:])
-        merged = Timeline.of_events(rows[kept], items[kept], times[kept], len(users))
+        return self._with_rows(users, Timeline.of_events(rows, items, times, len(users)))
 
-        # The merged rows go after all others, and are then taken in the place of the old ones.
+    def _has(self, events: "Timeline") -> NDArray[np.bool_]:
+        """Which of these are here already: with the same user, item and, if both have any, time."""
+        own: list[NDArray[np.number]] = [self.users, self.items]
+        others: list[NDArray[np.number]] = [events.users, events.items]
+        if self.times is not None and events.times is not None:
+            own.append(self.times)
+            others.append(events.times)
+        return np.isin(np.rec.fromarrays(others), np.rec.fromarrays(own))
+
+    def _with_rows(self, users: NDArray[np.int32], merged: "Timeline") -> "Timeline":
+        """The `merged` rows go after all others, and are then taken in the place of these users'."""
         offsets = np.concatenate([self.offsets, self.offsets[-1] + merged.offsets[1:]])
-        all_times = None if self.times is None else np.concatenate([self.times, merged.times])
-        both = Timeline(offsets, np.concatenate([self.items, merged.items]), all_times)
+        times = None if self.times is None or merged.times is None else np.append(self.times, merged.times)
+        both = Timeline(offsets, np.concatenate([self.items, merged.items]), times)
         sources = np.arange(len(self), dtype=np.int32)
         sources[users] = len(self) + np.arange(len(users))
         return both.take(sources)

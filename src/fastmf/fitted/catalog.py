@@ -1,5 +1,6 @@
 """What a fitted model knows apart from scores: the ids, their counts, and who saw what."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -79,6 +80,8 @@ class Catalog:
     def locate(self, side: int, ids: object, unknown: str = "fallback") -> Codes:
         """The ids' codes, with -1 for an unknown id unless `unknown` is "error"."""
         check_choice("unknown", unknown, ("fallback", "error"))
+        if isinstance(ids, Iterator):  # An error below names one of them.
+            ids = list(ids)
         codes = self.sides[side].ids.locate(ids, ROLES[side])
         if unknown == "error" and (codes < 0).any():
             first = id_array(ids, ROLES[side])[int(codes.argmin())].as_py()
@@ -92,7 +95,7 @@ class Catalog:
         if self.timeline is None:
             raise ValueError(
                 "this model scores by what each user did, and was saved without that: "
-                "give the interactions as seen="
+                "save it with the histories or, for lists, give the interactions as seen="
             )
         return self.timeline.take(users)
 

@@ -36,7 +36,7 @@ class Side:
     @cached_property
     def gram(self) -> Doubles:
         """Of the rows with entries. Those known only by their features take no part, as in the fit."""
-        gram = np.zeros(2 * self.vectors.shape[1:])
+        gram = np.zeros((self.vectors.shape[1], self.vectors.shape[1]))
         for rows in slices(len(self), 8192):
             part = self.vectors[rows][self.counts[rows] > 0].astype(np.float64)
             gram += part.T @ part

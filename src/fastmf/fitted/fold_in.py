@@ -8,7 +8,7 @@ from fastmf.backends.base import ROLES, SIDES
 from fastmf.backends.dense import Codes
 from fastmf.data.ids.index import Ids
 from fastmf.data.interactions import Interactions
-from fastmf.data.timeline import Timeline
+from fastmf.data.timeline import Timeline, recent_counts
 from fastmf.fitted.catalog import Catalog, Roster
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.growth import Growth
@@ -82,7 +82,7 @@ def _renumbered(catalog: Catalog, users: Growth, items: Growth) -> Catalog:
 def _with_histories(catalog: Catalog, histories: Histories, replace_earlier: bool) -> Catalog:
     users, items, rows = catalog.users, catalog.items, histories.rows
     owners = np.repeat(histories.users, rows.counts)
-    seen, timeline = catalog.seen, catalog.timeline
+    seen, timeline, trend = catalog.seen, catalog.timeline, catalog.trend
     if seen is None:
         is_new = (users.counts[owners] == 0) | (items.counts[rows.indices] == 0)
     else:
@@ -90,17 +90,19 @@ def _with_histories(catalog: Catalog, histories: Histories, replace_earlier: boo
         seen = seen.union(Seen.of_pairs(owners, rows.indices, len(users.ids)))
     user_counts = users.counts + np.bincount(owners[is_new], minlength=len(users.ids)).astype(np.int32)
     item_counts = items.counts + np.bincount(rows.indices[is_new], minlength=len(items.ids)).astype(np.int32)
+    # A user who appears only with new items is there to describe those, and keeps their earlier entries.
+    solved = np.isin(histories.users, owners[items.counts[rows.indices] > 0])
     if seen is None:
-        # A known user with an entry for a known item is solved from the given entries alone.
-        solved = np.isin(histories.users, owners[~is_new])
         user_counts[histories.users[solved]] = rows.counts[solved]
         if not replace_earlier:
             _require_whole_rows(users, user_counts)
     if timeline is not None:
-        timeline = timeline.with_events(histories.users, histories.timeline, replace_earlier)
+        timeline = timeline.with_events(histories.users, histories.timeline, solved & replace_earlier)
+        if timeline.times is not None and trend is not None:
+            trend = recent_counts(timeline.items, timeline.times, len(items.ids))
     users = replace(users, counts=user_counts, known=users.known | (user_counts > 0))
     items = replace(items, counts=item_counts, known=items.known | (item_counts > 0))
-    return replace(catalog, users=users, items=items, seen=seen, timeline=timeline)
+    return replace(catalog, users=users, items=items, seen=seen, timeline=timeline, trend=trend)
 
 
 def _require_whole_rows(users: Roster, counts: Codes) -> None:

@@ -14,6 +14,7 @@ from fastmf.fitted.arguments import IdList
 from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel
 from fastmf.fitted.scorer import Histories
+from fastmf.fitted.seen import Seen
 
 
 def histories_of(catalog: Catalog, data: Interactions, n_threads: int) -> Histories:
@@ -86,5 +87,8 @@ def timeline_in(catalog: Catalog, data: Interactions) -> Timeline:
     users = catalog.locate(USERS, data.user_index)[data.user_codes]
     items = catalog.locate(ITEMS, data.item_index)[data.item_codes]
     usable = (users >= 0) & (items >= 0) & (data.values > 0)
+    if data.values.min(initial=0) < 0:  # What was returned counts no more than in a fit.
+        kept = data.to_matrix("sum", 1).by_user
+        usable &= Seen(kept.offsets, kept.indices).has(data.user_codes, data.item_codes)
     times = None if data.times is None else data.times[usable]
     return Timeline.of_events(users[usable], items[usable], times, catalog.shape[USERS])

@@ -19,6 +19,8 @@ def load(path: FilePath) -> Model:
         method = description["method"]
         if method in fastmf.__all__:
             getattr(fastmf, method)  # Imports the method, and with it its kind of scorer.
+        if method not in subclasses(Model):
+            raise ValueError(f"the method {method!r} is unknown: if it is your own, import its class first")
         model = subclasses(Model)[method](**description["parameters"])
         node = format_1.upgraded(description, tensors) if version == 1 else description["model"]
         fitted: FittedModel = decoded(node, FittedModel, tensors)

@@ -103,7 +103,9 @@ class Holdout:
         if len(users) == 0:
             raise ValueError(NOTHING_TO_RANK)
         codes = self.known(USERS, users)
-        excluded = Exclusions.none(len(users)) if self.seen is None else self.seen.exclusions(codes)
+        excluded = Exclusions.none(len(users))
+        if self.seen is not None:
+            excluded = self.seen.exclusions(np.where(users < len(self.seen.offsets) - 1, users, np.int32(-1)))
         request = Request(k, self.catalog.items.eligible, excluded, repeats=self.seen is None)
         shown = np.zeros(self.catalog.shape[ITEMS], bool)
         parts = []
@@ -157,6 +159,11 @@ def held_out(
 ) -> Holdout:
     """What a fitted model is judged by. Its rankings are those of `recommend` with the same two arguments."""
     catalog, left_out = left_out_by(model, exclude_seen, seen)
+    if left_out is not None and seen is not None:  # It may also tell what the unknown users have seen.
+        unknown = data.user_index.subset(np.flatnonzero(catalog.locate(USERS, data.user_index) < 0))
+        theirs = Seen.excluded_by(exclusions_for(unknown.sorted, Rules(seen=seen).seen_pairs(catalog)))
+        offsets = np.append(left_out.offsets, left_out.offsets[-1] + theirs.offsets[1:])
+        left_out = Seen(offsets, np.append(left_out.items, theirs.items))
     holdout = Holdout.of(data, catalog, left_out, n_threads)
     if max(codes.max() for codes in holdout.pairs) < 0:
         raise ValueError(NOTHING_KNOWN)

@@ -50,7 +50,8 @@ def held_entries(rows: Rows, most: int, seed: int) -> Longs:
     usual_counts = counts.clip(max=usual_limit(counts))
     rounding = keys / 2.0**48
     n_draws = (usual_counts * min(0.1, most / usual_counts.sum()) + rounding).astype(np.int64)
-    n_draws[counts.argmax()] += not n_draws.any()
+    if not n_draws.any():
+        n_draws[counts.argmax()] = 1
     owners = np.repeat(np.arange(len(users)), n_draws)
     draws = np.arange(len(owners)) - offsets_of(n_draws)[owners]
     random = _scrambled(keys[owners] + draws.astype(np.uint64)).astype(np.int64)

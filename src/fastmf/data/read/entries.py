@@ -46,7 +46,11 @@ class Batch:
 
 
 def checked(numbers: Numbers, role: str) -> Numbers:
-    """Values or weights that float32 can hold."""
+    """Values or weights that float32 can hold, and times that are finite or missing."""
+    if role == "time":
+        if numbers.dtype.kind == "f" and np.isinf(numbers).any():
+            raise RowError(int(np.isinf(numbers).argmax()), "the time is not finite")
+        return numbers
     lowest = 0 if role == "weight" else -LARGEST
     if len(numbers) and not lowest <= float(numbers.min()) <= float(numbers.max()) <= LARGEST:
         wide = numbers.astype(np.float64)
@@ -163,7 +167,7 @@ class Entries:
                 if role == "time" and self._has_serial_dates:
                     numbers = np.round((numbers - 25_569.0) * 86_400)  # Day 25,569 is 1970-01-01.
                 with self._naming(role):
-                    batch.numbers[role] = numbers if role == "time" else checked(numbers, role)
+                    batch.numbers[role] = checked(numbers, role)
             if self.source.delimiter and self.source.has_header and len(roles) == 2:
                 self._refuse_second_header(batch.ids["user"], batch.ids["item"])
         return batch
