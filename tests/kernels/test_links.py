@@ -53,12 +53,13 @@ def test_an_item_meets_only_a_window_of_a_long_row():
 
 
 @pytest.mark.parametrize("width", [5, 16, 64])
-def test_candidates_are_the_given_then_the_popular_then_the_best_linked(width):
+@pytest.mark.parametrize("n_tables", [1, 2, 4])
+def test_candidates_are_the_given_then_the_popular_then_the_best_linked(width, n_tables):
     rng, n_items = np.random.default_rng(width), 50
-    tables = [random_matrix(n_items, n_items, 0.08, seed) for seed in (1, 2)]
+    tables = [random_matrix(n_items, n_items, 0.08, seed) for seed in range(5, 5 + n_tables)]
     histories, barred = random_matrix(20, n_items, 0.1, 3), random_matrix(20, n_items, 0.2, 4)
-    weights = rng.uniform(0, 1, (4, histories.nnz)).astype(np.float32)
-    votes = np.array([1, 0.5, 2, 0], np.float32)
+    weights = rng.uniform(0, 1, (2 * n_tables, histories.nnz)).astype(np.float32)
+    votes = np.array([1, 0.5, 2, 0, 1, 3, 0, 1][: 2 * n_tables], np.float32)
     pool = Pool.of(rng.random(n_items) < 0.8, rng.uniform(1, 9, n_items).astype(np.float32), 0.5)
     given = np.full((20, width), -1, np.int32)
     given[:, [1, 3]] = 7

@@ -1,5 +1,5 @@
 # From histories to candidates. Each item of a history adds its links, in up to four tables and with two
-# weights for each, to a sparse accumulator: an item gets a slot of eight channels when it is first reached.
+# weights for each, to a sparse accumulator: an item gets a slot of channels when it is first reached.
 
 cdef enum:
     TABLES = 4
@@ -17,13 +17,14 @@ cdef struct Accumulator:  # Slot 0 stands for the items that have none.
     int32_t* items  # per slot
     float* sums  # per slot and channel
     uint8_t* closed  # per slot: it may not become a candidate
+    Py_ssize_t width  # channels in a slot: 2 for one table, else CHANNELS
     Py_ssize_t count, cleared  # the last slot in use; the first one that is not yet zeroed
 
 
 cdef inline void make_room(Accumulator* a, Py_ssize_t more, Py_ssize_t n_items) noexcept nogil:
     cdef Py_ssize_t needed = min(a.count + more, n_items) + 1
     if needed > a.cleared:
-        memset(a.sums + a.cleared * CHANNELS, 0, (needed - a.cleared) * CHANNELS * sizeof(float))
+        memset(a.sums + a.cleared * a.width, 0, (needed - a.cleared) * a.width * sizeof(float))
         memset(a.closed + a.cleared, 0, needed - a.cleared)
         a.cleared = needed
 
@@ -46,6 +47,13 @@ cdef inline bint close(Accumulator* a, int32_t item, Py_ssize_t n_items) noexcep
     return was_open
 
 
+cdef inline void prefetch_links(const Table* table, int32_t item) noexcept nogil:
+    cdef int64_t at
+    for at from table.offsets[item] <= at < min(table.offsets[item + 1], table.offsets[item] + 64) by 16:
+        prefetch(table.targets + at)
+        prefetch(table.values + at)
+
+
 cdef void add_links(Accumulator* shared, const Table* table, int32_t item, float first, float second,
                     Py_ssize_t channel, Py_ssize_t n_items) noexcept nogil:
     cdef Accumulator a = shared[0]  # A copy stays in registers.
@@ -57,28 +65,28 @@ cdef void add_links(Accumulator* shared, const Table* table, int32_t item, float
     make_room(&a, table.offsets[item + 1] - table.offsets[item], n_items)
     for at in range(table.offsets[item], table.offsets[item + 1]):
         value = table.values[at]
-        sums = a.sums + slot_of(&a, table.targets[at]) * CHANNELS + channel
+        sums = a.sums + slot_of(&a, table.targets[at]) * a.width + channel
         sums[0] += first * value
         sums[1] += second * value
     shared[0] = a
 
 
-cdef void measure(const Accumulator* a, Py_ssize_t first_slot, float* norms) noexcept nogil:
+cdef inline void measure(const Accumulator* a, Py_ssize_t first_slot, float* norms, int width) noexcept nogil:
     """Each channel's 4-norm, which follows its few largest sums."""
     cdef double totals[CHANNELS]
     cdef double square
     cdef Py_ssize_t slot, c
     memset(totals, 0, sizeof(totals))
     for slot in range(first_slot, a.count + 1):
-        for c in range(CHANNELS):
-            square = a.sums[slot * CHANNELS + c] * a.sums[slot * CHANNELS + c]
+        for c in range(width):
+            square = a.sums[slot * width + c] * a.sums[slot * width + c]
             totals[c] += square * square
     for c in range(CHANNELS):
         norms[c] = sqrtf(sqrtf(<float>totals[c]))
 
 
-cdef Py_ssize_t choose(Accumulator* a, const float* mixture, const float* priors, uint64_t* keys,
-                       int32_t* out, Py_ssize_t n) noexcept nogil:
+cdef inline Py_ssize_t choose(Accumulator* a, const float* mixture, const float* priors, uint64_t* keys,
+                              int32_t* out, Py_ssize_t n, int width) noexcept nogil:
     """Close and write the open items, up to n, with the largest prior × mixture of channels above zero."""
     cdef Py_ssize_t slot, c, found = 0
     cdef float score
@@ -86,8 +94,8 @@ cdef Py_ssize_t choose(Accumulator* a, const float* mixture, const float* priors
         return 0
     for slot in range(1, a.count + 1):
         score = 0
-        for c in range(CHANNELS):
-            score += mixture[c] * a.sums[slot * CHANNELS + c]
+        for c in range(width):
+            score += mixture[c] * a.sums[slot * width + c]
         score *= priors[a.items[slot]]
         keys[found] = as_key(score, a.items[slot])
         found += (score > 0) & (a.closed[slot] == 0)
@@ -140,7 +148,7 @@ def follow(
         table_offsets, targets, values = tables[t]
         linked[t] = Table(&table_offsets[0], &targets[0], &values[0])
 
-    cdef Accumulator a = Accumulator(&slots[0], &items[0], &scratch[0, 0], &closed[0], 0, 0)
+    cdef Accumulator a = Accumulator(&slots[0], &items[0], &scratch[0, 0], &closed[0], scratch.shape[1], 0, 0)
     cdef Py_ssize_t query, at, c, n_own, filled, slot, n_channels = 2 * n_tables
     cdef float mixture[CHANNELS]
     cdef float sizes[CHANNELS]
@@ -155,9 +163,13 @@ def follow(
             n_own = a.count
             for t in range(n_tables):
                 for at in range(offsets[query], offsets[query + 1]):
+                    prefetch_links(&linked[t], history[min(at + 2, history.shape[0] - 1)])
                     add_links(&a, &linked[t], history[at], weights[2 * t, at], weights[2 * t + 1, at], 2 * t,
                               n_items)
-            measure(&a, n_own + 1, sizes)
+            if a.width == 2:  # A constant width unrolls the loops.
+                measure(&a, n_own + 1, sizes, 2)
+            else:
+                measure(&a, n_own + 1, sizes, CHANNELS)
             for c in range(n_channels):
                 norms[c, query] = sizes[c]
                 mixture[c] = votes[c] / sizes[c] if sizes[c] > 0 else votes[c]
@@ -169,7 +181,11 @@ def follow(
             if reserve.shape[0]:
                 filled += top_up(&a, &reserve[0], reserve.shape[0], chosen + filled,
                                  min(n_reserved, width - filled), n_items)
-                filled += choose(&a, mixture, &priors[0], &keys[0], chosen + filled, width - filled)
+                if a.width == 2:
+                    filled += choose(&a, mixture, &priors[0], &keys[0], chosen + filled, width - filled, 2)
+                else:
+                    filled += choose(&a, mixture, &priors[0], &keys[0], chosen + filled, width - filled,
+                                     CHANNELS)
                 filled += top_up(&a, &reserve[0], reserve.shape[0], chosen + filled, width - filled, n_items)
 
             for at in range(width):
@@ -177,7 +193,7 @@ def follow(
                 chosen[at] = chosen[at] if slot else -1
                 places[query, at] = offsets[query] + slot - 1 if 0 < slot <= n_own else -1
                 for c in range(n_channels):
-                    sums[c, query, at] = a.sums[slot * CHANNELS + c]
+                    sums[c, query, at] = a.sums[slot * a.width + c]
             for slot in range(1, a.count + 1):
                 a.slots[a.items[slot]] = 0
 

@@ -103,6 +103,7 @@ def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats,
     Free places go to the items with the largest prior × Σ votes × sums / norms.
     """
     n_items, n_channels = len(tables[0].offsets) - 1, 2 * len(tables)
+    width = 2 if len(tables) == 1 else CHANNELS
     candidates = search.given.copy()
     reach = Reach(
         candidates,
@@ -116,7 +117,7 @@ def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats,
         *search.excluded, search.pool.priors, search.pool.reserve, search.n_popular, votes,
         candidates, reach.places, reach.sums, reach.norms,
         slots=np.zeros(n_items, np.int32), items=np.empty(n_items + 1, np.int32),
-        scratch=np.empty((n_items + 1, CHANNELS), np.float32), closed=np.empty(n_items + 1, np.uint8),
+        scratch=np.empty((n_items + 1, width), np.float32), closed=np.empty(n_items + 1, np.uint8),
         keys=np.empty(n_items + 1, np.uint64),
     )  # fmt: skip
     return reach

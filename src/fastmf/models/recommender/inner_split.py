@@ -10,7 +10,7 @@ from fastmf.data.timeline import Timeline
 from fastmf.fitted.seen import Seen
 
 TASKS = ("future", "next", "missing")
-TEACHERS = 16_000  # users
+TEACHERS = 24_000  # users
 HELD_SHARE = 0.1
 BASKET_SHARE = 0.1  # of the teachers show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4

@@ -6,8 +6,8 @@ import numpy as np
 
 from fastmf.backends.dense import Doubles, Floats, Indices, Mask
 
-LENGTH = 64  # of a list
-MOST_HITS = 32
+LENGTH = 32  # of a list
+MOST_HITS = 12
 DEPTH = 20  # of the NDCG that judges a function
 
 

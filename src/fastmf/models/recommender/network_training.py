@@ -13,9 +13,9 @@ from fastmf.backends.dense import Floats, Indices
 from fastmf.fitted.reranker.network import Network
 from fastmf.models.recommender.lessons import Lessons
 
-UNITS = 22  # Two such networks, with the pair of units for w, fill the kernel's tiles.
+UNITS = 46  # Two such networks, with the pair of units for w, fill the kernel's tiles.
 BATCH = 32  # lists
-MOST_STEPS = 900
+MOST_STEPS = 2000
 RATE = 0.015
 DECAY = 0.4  # of the weights, for a thousand teachers
 

@@ -29,7 +29,7 @@ from fastmf.models.recommender.transitions import Transitions
 from fastmf.selection.loop import Loop
 from fastmf.selection.training import Job
 
-RIDGE = Ridge(neighbors=96, regularization=25, dropout=2)
+RIDGE = Ridge(neighbors=112, regularization=40, dropout=1.3)
 INNER_EPOCHS = 5
 UNMET_SHARE = 0.1
 
