@@ -1,5 +1,6 @@
 """The exercise that teaches the ranking function: a part of the log, and what some users did beyond it."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,9 @@ from fastmf.fitted.seen import Seen
 
 TASKS = ("future", "next", "missing")
 TEACHERS = 24_000  # users
+ENOUGH_TEACHERS = 6000
+MOST_SPLITS = 3
+SMALL_LOG = 1_500_000  # events, in all the splits together
 HELD_SHARE = 0.1
 BASKET_SHARE = 0.1  # of the teachers show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4
@@ -20,12 +24,16 @@ LARGEST_BASKET = 4
 class InnerSplit:
     """All but `kept` have a row for each teacher."""
 
-    kept: Mask  # the events that the signals may be fitted on
+    kept: Timeline  # the events that the signals may be fitted on
     teachers: Codes
     had: Seen
     histories: Timeline  # what is shown of that
     targets: Seen
     is_basket: Mask
+
+    @property
+    def has_repeats(self) -> bool:
+        return bool(self.had.has(self.targets.users, self.targets.items).any())
 
 
 def task_for(task: str, events: Timeline) -> str:
@@ -41,24 +49,39 @@ def task_for(task: str, events: Timeline) -> str:
     return "future" if events.times.min() < events.times.max() else "missing"
 
 
-def inner_split(
-    events: Timeline, task: str, rng: np.random.Generator, unmet: Mask | None = None
-) -> InnerSplit:
-    """The `unmet` items can only be targets, as if they were new."""
+def inner_splits(events: Timeline, task: str, rng: np.random.Generator, unmet: Mask) -> Iterator[InnerSplit]:
+    """One, or a few where that is cheap and the teachers are scarce, each further back in time.
+
+    The `unmet` items can only be targets, as if they were new.
+    """
     hold_out = {"future": _latest_tenth, "next": _last_events, "missing": _random_events}[task]
-    kept, teachers, held = hold_out(events, rng)
+    n_teachers = 0
+    for _ in range(np.clip(SMALL_LOG // len(events.items), 1, MOST_SPLITS)):
+        kept, teachers, held = hold_out(events, rng)
+        yield _split(events, kept, teachers, held, rng, unmet)
+        n_teachers += len(teachers)
+        if n_teachers >= ENOUGH_TEACHERS:
+            return
+        if task != "missing":
+            events = events.where(kept)
+        if task_for(task, events) != task:
+            return
+
+
+def _split(
+    events: Timeline, kept: Mask, teachers: Codes, held: Mask, rng: np.random.Generator, unmet: Mask
+) -> InnerSplit:
     theirs = events.take(teachers)
     targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(teachers))
     histories = theirs.where(~held)
     had = Seen.of_pairs(histories.users, histories.items, len(teachers))
-    if unmet is not None:
-        kept &= ~unmet[events.items]
-        histories = histories.where(~unmet[histories.items])
+    inner = events.where(kept & ~unmet[events.items])
+    histories = histories.where(~unmet[histories.items])
 
     is_basket = rng.random(len(teachers)) < BASKET_SHARE
     n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(teachers)), histories.counts)
     shown = _places(histories, rng, by_time=True) >= (histories.counts - n_shown)[histories.users]
-    return InnerSplit(kept, teachers, had, histories.where(shown), targets, is_basket)
+    return InnerSplit(inner, teachers, had, histories.where(shown), targets, is_basket)
 
 
 # Each of these gives the events that are kept, the teachers, and which of the teachers' events are targets.

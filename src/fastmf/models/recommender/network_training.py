@@ -17,7 +17,7 @@ UNITS = 46  # Two such networks, with the pair of units for w, fill the kernel's
 BATCH = 32  # lists
 MOST_STEPS = 2000
 RATE = 0.015
-DECAY = 0.4  # of the weights, for a thousand teachers
+DECAY = 0.6  # of the weights, for a thousand teachers
 
 
 class Weights(NamedTuple):
@@ -59,7 +59,7 @@ def trained_network(lessons: Lessons, lists: Indices, rng: np.random.Generator) 
     weights = Weights(start, *(np.zeros(size, np.float32) for size in (UNITS, UNITS, n_features)))
     momenta, variances = ([np.zeros_like(array) for array in weights] for _ in range(2))
     n_teachers = len(np.unique(lessons.teachers[lists]))
-    n_steps = min(MOST_STEPS, 100 + n_teachers // 2)
+    n_steps = min(MOST_STEPS, 100 + n_teachers)
     decay = DECAY * (1000 / n_teachers) ** 0.5
     for step in range(1, n_steps + 1):
         batch = lessons.take(lists[rng.integers(len(lists), size=BATCH)])
