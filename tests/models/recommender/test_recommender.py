@@ -43,8 +43,9 @@ def test_an_explanation_names_the_item_that_this_one_follows(model):
 
 def test_what_people_have_again_is_offered_again():
     log = shop_log(again=0.4)
-    lists = fastmf.Recommender(16).fit(log).recommend(n=1, exclude_seen=False)
-    assert np.mean(lists["item"].to_numpy() == log.groupby("user").item.first()) > 0.85
+    lists = fastmf.Recommender(16).fit(log).recommend(n=2, exclude_seen=False).to_pandas()
+    # The other place is for the item that follows the last, which is nearly as likely.
+    assert len(lists.merge(log.drop_duplicates("user"))) > 0.95 * log.user.nunique()
 
 
 def test_what_nobody_has_twice_is_not_offered_again():
