@@ -232,3 +232,24 @@ def test_a_rating_that_overflows_is_refused_and_not_passed_over(name):
         model.fold_in({"user": [900, 900], "item": [1, 2], "rating": [1e25, 1]})
     with pytest.raises(ValueError, match="too extreme"):
         model.recommend_for([1, 2], [1e25, 1])
+
+
+@every_method
+@pytest.mark.parametrize(("without", "role"), [("users", "user"), ("items", "item")])
+def test_a_new_row_fed_one_entry_a_call_ends_as_if_all_came_at_once(name, without, role, tmp_path):
+    model, rows = fitted(name, without)
+    rows, asked = rows[rows[role] == 10], UNRATED[UNRATED[role] == 10]
+    expected = model.fold_in(rows).predict(asked)
+    first = model.fold_in(rows[:1])
+    assert first.fold_in(rows).predict(asked) == pytest.approx(expected, abs=1e-4)
+    first.save(tmp_path / "model")
+    model = fastmf.load(tmp_path / "model")
+    for at in range(1, len(rows)):
+        model = model.fold_in(rows[at : at + 1])
+    assert model.predict(asked) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_file_without_who_saw_what_holds_no_folded_entries(tmp_path):
+    model, rows = fitted("als", "users")
+    model.fold_in(rows).save(tmp_path / "model", seen=False)
+    assert fastmf.load(tmp_path / "model")._fitted.scorer.late is None

@@ -7,10 +7,11 @@ import numpy as np
 
 from fastmf._system.progress import progress
 from fastmf.backends.base import ITEMS, SIDES, USERS
-from fastmf.backends.dense import Codes, Doubles, Floats, slices
+from fastmf.backends.dense import Codes, Doubles, Floats, Mask, slices
 from fastmf.backends.top import Hits
 from fastmf.data.matrix import Rows, offsets_of
 from fastmf.fitted.factors import Factors, Side
+from fastmf.fitted.late_rows import Entries, LateRows
 from fastmf.fitted.records import require_shape
 from fastmf.fitted.row_system import NewRows, RowSystem
 from fastmf.fitted.scorer import Context, Explanation, FeatureRows, Histories, Request, Update
@@ -25,6 +26,7 @@ class SolvableFactors(Factors):
 
     # For a side with features, a row without entries is (vector, bias) = (1, features) @ these.
     cold_slopes: tuple[Floats | None, Floats | None] = (None, None)
+    late: LateRows | None = None
 
     def row_system(self, new: NewRows) -> RowSystem:
         raise NotImplementedError
@@ -42,22 +44,36 @@ class SolvableFactors(Factors):
         return Explanation(rows.indices, rows.values + np.float64(history.origin), contributions)
 
     def fold_in(self, update: Update, context: Context) -> Self:
-        """The users are solved, then the new items, then the users again. Known items never move."""
+        """The users are solved, then their new items, then the users again. The fit's items never move."""
         users, items = self.sides
         user_growth, item_growth = update.growth
         histories = update.histories
         # Only a side that is written to is copied.
         if user_growth.n_new or update.features[USERS] or histories:
             users = users.grown(user_growth)
-        if item_growth.n_new or update.features[ITEMS] or (histories and _has_cold(items, histories.rows)):
+        late = self.late and self.late.grown(user_growth, item_growth)
+        factors = replace(self, users=users, late=late)
+        if (
+            item_growth.n_new
+            or update.features[ITEMS]
+            or (histories and factors._is_late(histories.rows).any())
+        ):
             items = items.grown(item_growth)
-        factors = replace(self, users=users, items=items)
+        factors = replace(factors, items=items)
         for side, described in zip(SIDES, update.features, strict=True):
             if described is not None:
                 factors = factors._with_features(side, described)
         if histories is None:
             return factors
         return factors._with_histories(histories, None if update.replace else update.seen, update, context)
+
+    def _is_late(self, rows: Rows) -> Mask:
+        """Whether each entry's item had no entries in the fit."""
+        is_cold = self.items.counts[rows.indices] == 0
+        return is_cold if self.late is None else is_cold | self.late.items[rows.indices]
+
+    def without_histories(self) -> Self:
+        return replace(self, late=None)
 
     def _with_features(self, side: int, described: FeatureRows) -> Self:
         """Rows without entries become what their features predict. The others keep them for a later solve."""
@@ -84,34 +100,42 @@ class SolvableFactors(Factors):
         return replace(self, users=rows) if side == USERS else replace(self, items=rows)
 
     def _with_histories(self, given: Histories, seen: Seen | None, update: Update, context: Context) -> Self:
-        rows = given.rows
-        is_cold = self.items.counts[rows.indices] == 0
-        n_cold = np.diff(offsets_of(is_cold.view(np.uint8))[rows.offsets])
+        rows, is_late = given.rows, self._is_late(given.rows)
+        n_late = np.diff(offsets_of(is_late.view(np.uint8))[rows.offsets])
         # A known user who appears only with new items is there to describe those items.
         is_known = self.users.counts[given.users] > 0
-        changed = np.flatnonzero(rows.counts > n_cold * is_known)
-        passes = [(USERS, rows, given.users, changed)]
+        users = given.users[rows.counts > n_late * is_known]
+        items = np.unique(rows.indices[is_late])
+
+        entries = Entries.of(given)
+        late_users, late_items = self.users.counts == 0, self.items.counts == 0
+        if self.late is not None:
+            earlier_entries = self.late.entries
+            if update.replace:
+                earlier_entries = earlier_entries.take(~np.isin(earlier_entries.users, users))
+            entries = entries.over(earlier_entries)
+            late_users, late_items = late_users | self.late.users, late_items | self.late.items
+        factors = self
+        if update.seen is not None:
+            of_late_rows = entries.take(late_users[entries.users] | late_items[entries.items])
+            factors = replace(self, late=LateRows(late_users, late_items, of_late_rows))
+
+        passes = [(USERS, entries.rows(USERS, users, len(self.items), given.origin), users)]
         before: Factors = self
-        if is_cold.any():
-            by_item = rows.transposed(context.n_threads)
-            by_item = replace(by_item, indices=given.users[by_item.indices], n_columns=len(self.users))
-            all_items = np.arange(len(self.items), dtype=np.int32)
-            passes += [(ITEMS, by_item, all_items, np.unique(rows.indices[is_cold])), passes[0]]
+        if len(items):
+            passes += [(ITEMS, entries.rows(ITEMS, items, len(self.users), given.origin), items), passes[0]]
             # Stand-ins come from the users as they were, however often those are solved.
             earlier = replace(self.users, vectors=self.users.vectors.copy(), biases=self.users.biases.copy())
             before = replace(self, users=earlier)
 
-        factors = self
         total = sum(len(chosen) for *_, chosen in passes)
         with progress("fold in", total, " rows", update.verbose) as advance:
-            for side, all_rows, all_codes, chosen in passes:
+            for side, all_rows, chosen in passes:
                 for run in slices(len(chosen), BATCH):
-                    codes, entries, shares = all_codes[chosen[run]], all_rows.take(chosen[run]), None
+                    codes, rows, shares = chosen[run], all_rows.run(run), None
                     if side == USERS and seen is not None:
-                        entries, shares = _with_stand_ins(
-                            entries, codes, seen.of(codes), before, given, context
-                        )
-                    new = NewRows.of(factors, side, codes, entries, given.origin, context.n_threads)
+                        rows, shares = _with_stand_ins(rows, codes, seen.of(codes), before, given, context)
+                    new = NewRows.of(factors, side, codes, rows, given.origin, context.n_threads)
                     system = factors.row_system(new)
                     if shares is not None:
                         system = system.anchored(before.users, codes, shares)
@@ -122,16 +146,14 @@ class SolvableFactors(Factors):
 
     def check(self, shape: tuple[int, int]) -> None:
         super().check(shape)
+        if self.late is not None:
+            self.late.check(shape)
         for own, slopes in zip(self.sides, self.cold_slopes, strict=True):
             if (own.features is None) != (slopes is None):
                 raise ValueError("the features do not go with their slopes")
             if slopes is not None:
                 require_shape(slopes, len(slopes), self.rank + 1)
                 require_shape(own.features, len(own), len(slopes) - 1)
-
-
-def _has_cold(items: Side, rows: Rows) -> bool:
-    return not items.counts[rows.indices].all()
 
 
 def _with_stand_ins(

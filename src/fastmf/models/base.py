@@ -180,8 +180,8 @@ class Model(Estimator):
         """A new model that also knows the users and items given. This one stays as it is.
 
         New users and items are solved against the fitted factors, and so are known users with entries for
-        known items. Give such a user's whole history: the model holds no values, so for a seen item that
-        `rows` leaves out it must go by its own prediction. With `replace=True` that item no longer counts,
+        known items. Give a fitted user's whole history: the fit's values are not kept, so for a seen item
+        that `rows` leaves out it goes by its own prediction. With `replace=True` that item no longer counts,
         though it is still not recommended. Features need the columns that they had in the fit.
 
         >>> import fastmf

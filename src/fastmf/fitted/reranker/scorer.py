@@ -153,7 +153,8 @@ class Reranker(Scorer):
         return replace(self, signals=signals, peers=self.peers.grown(update.growth[ITEMS]))
 
     def without_histories(self) -> Self:
-        return replace(self, peers=Peers.none(self.peers.n_items))
+        signals = replace(self.signals, factors=self.signals.factors.without_histories())
+        return replace(self, signals=signals, peers=Peers.none(self.peers.n_items))
 
     def check(self, shape: tuple[int, int]) -> None:
         self.peers.check(shape[1])

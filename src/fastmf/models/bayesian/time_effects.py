@@ -172,16 +172,17 @@ class TimeEffects:
         return replace(self, offsets=growth.offsets(self.offsets))
 
     def with_users(self, residuals: Residuals) -> "TimeEffects":
-        """The knots of these users take the place of their old ones."""
+        """A user's old knots stay only up to their first new one."""
         users, times, coefficients = self.covariance.solved(residuals)
-        counts = np.diff(self.offsets)
-        added = np.bincount(users, minlength=len(counts))
-        stays = np.repeat(added == 0, counts)
-        counts[users] = 0
-        places = offsets_of(counts)[users]
+        n_users, owners = len(self.offsets) - 1, row_numbers(self.offsets)
+        first_times = np.full(n_users, np.inf)
+        np.minimum.at(first_times, users, times)
+        stays = self.times < first_times[owners]
+        places = np.searchsorted(owners[stays], users, "right")
+        counts = np.bincount(np.append(owners[stays], users), minlength=n_users)
         times = np.insert(self.times[stays], places, times)
         coefficients = np.insert(self.coefficients[stays], places, coefficients)
-        return TimeEffects(self.covariance, offsets_of(counts + added), times, coefficients)
+        return TimeEffects(self.covariance, offsets_of(counts), times, coefficients)
 
     def check(self, n_users: int) -> None:
         covariance = self.covariance
