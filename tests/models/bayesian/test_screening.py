@@ -26,6 +26,12 @@ def test_bots_do_not_harm_the_others(values, finding):
     assert model.predict([1000], range(500)).mean() == pytest.approx(np.mean(values), abs=0.2)
 
 
+@pytest.mark.filterwarnings("ignore:.*same rating")
+def test_an_item_that_only_bots_rated_stays_unknown():
+    model = fastmf.BayesianALS().fit(joined(take(TRAIN, TRAIN["item"] != 7), bots([5])))
+    assert model.predict([0], [7]) == model.predict([0], [9999])
+
+
 @pytest.mark.parametrize("values", [[1, 2, 3, 4, 5], [4, *[5] * 9]])
 def test_bots_that_pass_for_people_count_little(values):
     train = joined(TRAIN, bots(values, share=0.3))  # a third of the entries

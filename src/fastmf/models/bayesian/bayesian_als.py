@@ -62,7 +62,7 @@ class BayesianALS(Factorization):
                 f"rank={self.rank} cut the fit short: every dimension is in use, and more may predict better"
             )
         if kept is not None:
-            factors = with_all_rows(factors, backend)
+            factors = with_all_rows(factors, backend, kept)
         return with_time_effects(factors, backend, job.seed)
 
     @property

@@ -21,12 +21,13 @@ RUN_EVENTS = 1 << 17  # worked on at once. So many, of random users, also show t
 MAX_FETCHED = 20_000_000  # events that may come to this process for their times
 
 
-def with_all_rows(factors: BayesianFactors, backend: Backend) -> BayesianFactors:
-    """Solve, in place, the rows that have entries in `backend` but had none in the fit."""
+def with_all_rows(factors: BayesianFactors, backend: Backend, kept: tuple[Mask, Mask]) -> BayesianFactors:
+    """Solve, in place, the rows that were not `kept`. An item that only such users rated stays unknown."""
     for side in SIDES:
-        own, other = factors.sides[side], factors.sides[1 - side]
-        wanted = (own.counts == 0) & (backend.counts[side] > 0)
-        work = partial(_entries_of, wanted, other.known.copy())
+        wanted = ~kept[side]
+        if not wanted.any():
+            continue
+        work = partial(_entries_of, wanted, factors.sides[1 - side].known & kept[1 - side])
         for _, (codes, rows) in backend.map_rows(side, work, 12 * backend.counts[side][wanted].sum()):
             for run in slices(len(codes), BATCH):
                 new = NewRows.of(factors, side, codes[run], rows.run(run), backend.origin, backend.n_threads)

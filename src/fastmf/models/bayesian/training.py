@@ -3,9 +3,6 @@
 An epoch solves the items and then the users, with a ridge of noise / prior variance. It then re-estimates the
 noise and the priors, rotates to the basis in which independent variances are nearly right, and prunes or
 adds dimensions.
-
-Where dimensions are plentiful, one of them holds the items' quality in place of their biases. A user's
-coordinate in it is a gain: how much the user follows the consensus, which for a random rater is not at all.
 """
 
 from dataclasses import dataclass, replace
@@ -13,25 +10,20 @@ from functools import partial
 
 import numpy as np
 
-from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.dense import Doubles, padded_width
-from fastmf.backends.equations import CG, Embedding, Equations, squared_errors
-from fastmf.fitted.factors import Factors
-from fastmf.fitted.fitted_model import FittedModel
+from fastmf.backends.equations import CG, Equations, squared_errors
+from fastmf.models.bayesian import start
 from fastmf.models.bayesian.factors import BayesianFactors, BayesianSide
 from fastmf.models.bayesian.noise import cutoff_for, noise_levels, weights_of
 from fastmf.models.bayesian.posterior import Posterior
 from fastmf.models.bayesian.prior import center, mean_of_centers, uncenter
-from fastmf.models.bayesian.variances import NO_VARIANCE, bordered, noise_per_coordinate
-from fastmf.models.bayesian.who_rated_what import CONSTANT, WIDTH, singular_vectors
+from fastmf.models.bayesian.variances import bordered, noise_per_coordinate
+from fastmf.models.bayesian.who_rated_what import WIDTH, singular_vectors
 from fastmf.models.rotation import balancing
-from fastmf.selection.training import Job, Training, starting_factors
+from fastmf.selection.training import Job, Training
 
-# The first priors, if biases leave a variance of 1. They are held for WARM_UP epochs. Too much noise at
-# the start would lose real dimensions, and so would many useless ones, whose variances count as noise.
-FIRST_RANK, FIRST_VARIANCE, FIRST_BIAS_VARIANCE, FIRST_NOISE = 32, 0.11, 0.2, 0.35
-WARM_UP = 2
+WARM_UP = 2  # epochs for which the first variances and the first noise are held
 TRIAL = 7  # epochs that new dimensions get before they can be pruned
 REWEIGHING = (6, 12, 24, 48)  # the epochs after which the noise levels are estimated
 PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
@@ -45,21 +37,6 @@ class Trial:
     rank: int
     entries: int
     end: int
-
-
-def usable_start(job: Job, max_rank: int) -> tuple[FittedModel | None, BayesianFactors | None]:
-    """`job.init` as plain factors, and the same with its priors if the fit can go on from those."""
-    if job.init is None:
-        return None, None
-    factors = starting_factors(job.init)
-    if factors.bounds and np.ptp(factors.bounds) > 3 * np.ptp(job.backend.bounds):
-        warn("init was fitted to values on a far wider scale, so this fit starts afresh")
-        return None, None
-    if not isinstance(factors, BayesianFactors):
-        return job.init, None
-    users, items = map(factors.trained, SIDES, factors.sides)
-    init = replace(job.init, scorer=Factors(users, items, factors.mean, biased=True))
-    return init, factors if factors.trained_rank <= max_rank else None
 
 
 class Variational(Training):
@@ -76,36 +53,26 @@ class Variational(Training):
     )
 
     def __init__(self, job: Job, rank_limit: int) -> None:
-        backend, summary = job.backend, job.backend.summary
+        backend = job.backend
         self.rank_limit, self.seed = rank_limit, job.seed
-        self.full_rank = min(int(np.count_nonzero(counts)) for counts in backend.counts)
-        self.max_rank = min(rank_limit, self.full_rank)
-        init, earlier = usable_start(job, self.max_rank)
-        has_short_rows = summary.count < FIRST_RANK * sum(backend.shape)
-        rank = FIRST_RANK // 2 if has_short_rows and self.full_rank >= FIRST_RANK else FIRST_RANK
-        if init is not None:
-            rank = earlier.trained_rank if earlier else max(rank, starting_factors(init).rank)
+        self.max_rank = min(rank_limit, start.full_rank(backend))
+        init, earlier = start.usable_init(job, self.max_rank)
+        rank = earlier.trained_rank if earlier else start.first_rank(backend, init)
         super().__init__(job, min(rank, self.max_rank), True, (-0.17, 0.17))
 
         self.cutoff = cutoff_for(backend.sampled_values) / self.units.scale
-        unexplained = (
-            1.0 if earlier else max(min(self.baseline.unexplained, (self.cutoff or 3) ** 2 / 9), 1e-4)
-        )
-        self.mean_weight = summary.mean_weight
-        self.noise = FIRST_NOISE * unexplained * self.mean_weight  # of the typical user
-        if self.full_rank < FIRST_RANK:
-            self.noise /= 10  # In a narrow table all dimensions are tried, and one lost would not come back.
-        elif summary.count > 2 * FIRST_RANK * max(backend.shape):
-            self.noise *= 2  # Rows this long lose no dimension by it, and converge sooner.
+        unexplained = 1.0 if earlier else start.unexplained_variance(self.baseline, self.cutoff)
+        self.mean_weight = backend.summary.mean_weight
+        self.noise = start.first_noise(backend, unexplained)  # of the typical user
         self.typical_share = 1.0  # that noise, as a share of the mean over the entries
-        self.inflation = 1.0
+        self.inflation = 1.0  # of the ridges, where weights are not precisions
         self.warm_up = WARM_UP
-        self.trial = Trial(self.rank, summary.count, TRIAL)
+        self.trial = Trial(self.rank, backend.summary.count, TRIAL)
         self.probes = np.zeros((2, len(backend.typical_rows[USERS])))
-        self.change, self.weakest = np.inf, 0.0
+        self.change = np.inf
+        self.weakest = 0.0  # the weakest dimension's strength, where 1 is pruned
 
-        tapering = np.minimum(1, FIRST_RANK / np.arange(1, self.rank + 1))
-        prior = np.append(FIRST_VARIANCE * unexplained**0.5 * tapering, FIRST_BIAS_VARIANCE)
+        prior = start.first_variances(self.rank, unexplained)
         sums, bases = singular_vectors(backend, job.seed)
         self.posteriors = [
             Posterior(side, backend, prior, sums[side], bases[side], job.features[side]) for side in SIDES
@@ -117,31 +84,15 @@ class Variational(Training):
             self.carry_priors(earlier)
 
     def start_afresh(self, unexplained: float) -> None:
-        users, items = self.fetched(final=True)
-        users.biases, items.biases = (
-            biases / np.float32(self.units.scale) for biases in self.baseline.biases
-        )
-        if self.full_rank >= FIRST_RANK:
-            # Short rows would lose a dimension before they found that it follows who rated what.
-            seeded = slice(min(self.rank, 8))
-            users.vectors[:, seeded] += 0.2 * self.posteriors[USERS].regression.features[:, seeded]
+        users, items = sides = self.fetched(final=True)
+        for own, biases in zip(sides, self.baseline.biases, strict=True):
+            own.biases = biases / np.float32(self.units.scale)
+        if not start.is_narrow(self.backend):
+            start.follow_who_rated_what(users, self.posteriors[USERS], self.rank)
         users.vectors *= unexplained**0.25
-        if self.max_rank >= FIRST_RANK:
-            self.start_gains(users, items)
-        self.sides = [self.backend.place(users), self.backend.place(items)]
-
-    def start_gains(self, users: Embedding, items: Embedding) -> None:
-        """Move the item biases to the first dimension, for good."""
-        assert items.biases is not None
-        spread = np.sqrt(np.average(items.biases**2, weights=self.backend.totals[ITEMS]))
-        gain = float(max(spread, 0.01) ** 0.5)
-        users.vectors[:, 0] = gain * (self.backend.counts[USERS] > 0)
-        items.vectors[:, 0] = items.biases / gain
-        items.biases[:] = 0
-        of_users, of_items = self.posteriors
-        of_users.regression.slopes[CONSTANT, 0] = gain
-        of_users.variances.prior[0] = 0.1 * gain**2
-        of_items.variances.prior[[0, -1]] = FIRST_BIAS_VARIANCE / gain**2, NO_VARIANCE
+        if start.can_learn_gains(self.backend, self.max_rank):
+            start.add_gains(users, items, self.posteriors)
+        self.sides = [self.backend.place(own) for own in sides]
 
     def carry_priors(self, earlier: BayesianFactors) -> None:
         """Go on from where another Bayesian fit ended."""
@@ -245,9 +196,8 @@ class Variational(Training):
             own, other = backend.fetch(self.sides[side]), backend.fetch(self.sides[1 - side])
             sums = np.empty((backend.shape[side], 2), np.float32)
             backend.per_row(side, partial(squared_errors, equations, own, other), sums)
-            doubts = self.posteriors[side].doubts(
-                own, self.posteriors[1 - side], self.expected_squares(1 - side)
-            )
+            other_squares = self.expected_squares(1 - side)
+            doubts = self.posteriors[side].doubts(own, self.posteriors[1 - side], other_squares)
             errors = sums[:, 0] + doubts + 1e-9 * backend.totals[side]
             counts = backend.weighed_counts[side]
             mean_error = errors.sum() / counts.sum()
@@ -331,7 +281,7 @@ class Variational(Training):
     @property
     def is_cut_short(self) -> bool:
         """Whether the rank is at its limit, and even the weakest dimension is far from being pruned."""
-        at_limit = self.rank == self.rank_limit < self.full_rank
+        at_limit = self.rank == self.rank_limit < start.full_rank(self.backend)
         return at_limit and len(self.losses) > self.trial.end and self.weakest > 20
 
     def result(self, final: bool) -> BayesianFactors:
