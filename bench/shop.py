@@ -84,12 +84,12 @@ def cold():
 
 
 def carts():
-    """Invoices as users. Each later one with two items or more has a random item hidden, three times."""
+    """Invoices as users. Each later one with two items or more has a random item hidden, eight times."""
     train, test = by_time(retail(user="InvoiceNo"))
     test = test[~test.user.isin(train.user)].drop_duplicates(["user", "item"])
     rng = np.random.default_rng(0)
     invoices = [items for items in test.groupby("user").item.agg(list) if len(items) > 1]
-    places = [(items, at) for items in invoices for at in rng.integers(len(items), size=3)]
+    places = [(items, at) for items in invoices for at in rng.integers(len(items), size=8)]
     hidden, shown = (
         [items[at] for items, at in places],
         [items[:at] + items[at + 1 :] for items, at in places],

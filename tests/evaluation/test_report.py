@@ -57,6 +57,8 @@ def test_the_page_holds_ids_only_if_examples_are_asked_for(tmp_path):
     fastmf.report(model, TEST, path, examples=3, names={9: MARKUP + "!"})
     assert f"User bo hadwas offeredand chose 1, such as\n7✓ {MARKUP}!{MARKUP}!" in Page(path).text
     assert "script" not in dict(Page(path).tags)
+    fastmf.report(fastmf.ALS(2).fit(TRAIN), TEST, path, metrics=["rmse"], examples=3)
+    assert Page(path).text.rstrip().endswith("such as\n7✓ 99")  # What bo has is not offered.
     with pytest.raises(ValueError, match="names must go with examples"):
         fastmf.report(model, TEST, path, names={9: "Heat"})
 

@@ -233,6 +233,12 @@ def test_a_frame_of_one_column_is_a_list():
     assert model.recommend(allow=pd.DataFrame({"sku": [3, 4]})) == model.recommend(allow=[3, 4])
 
 
+def test_a_dict_of_one_column_is_a_list_and_an_empty_array_is_no_items():
+    model = Together().fit({"user": ["ann", "ann", "bo"], "item": ["a", "b", "c"]})
+    assert model.recommend(["bo"], deny={"item": ["a"]})["item"].to_pylist() == ["b"]
+    assert model.recommend(deny={"bo": np.array([], int)}) == model.recommend()
+
+
 def test_pairs_without_a_known_item_are_not_passed_over_in_silence():
     with pytest.warns(fastmf.DataWarning, match="user 3 and item 500"):
         fitted("toy").recommend(deny=[(3, 500), (4, 600)])

@@ -7,9 +7,8 @@ import numpy as np
 from fastmf._system.display import html_table
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.dense import Codes
-from fastmf.backends.top import Exclusions
 from fastmf.data.features.labels import Names
-from fastmf.fitted.scorer import Request, Scorer
+from fastmf.fitted.scorer import Scorer
 from fastmf.selection.holdout import Holdout
 
 
@@ -26,9 +25,7 @@ def example_lists(scorer: Scorer, holdout: Holdout, count: int, k: int, names: d
 
     tables = []
     for user in chosen[:, None]:
-        excluded = Exclusions.none(1) if holdout.seen is None else holdout.seen.exclusions(user)
-        request = Request(k, catalog.items.eligible, excluded, repeats=holdout.seen is None)
-        listed = scorer.top(user, request, holdout.context).labels
+        listed = scorer.top(user, holdout.request(user, k), holdout.context).labels
         later = holdout.relevant.of(user).items
         marks = np.where(np.isin(listed, later), "✓ ", "")
         had = np.empty(0, np.int32) if catalog.seen is None else catalog.events_of(user).items

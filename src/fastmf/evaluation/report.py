@@ -129,7 +129,7 @@ def report(
             sections.append(f"<section><h2>{heading}</h2>{image}<p>{caption}</section>")
             advance(1)
     ranks = any("@" in metric for metric in results)
-    if not ranks:
+    if not ranks and not examples:
         exclude_seen, seen = False, None
     holdout = held_out(held, fitted, model._threads, exclude_seen, seen)
     warning = overlap_warning(overlap_of(holdout), model.IMPLICIT)

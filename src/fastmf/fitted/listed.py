@@ -74,6 +74,8 @@ def _ids_in(rule: object, side: int, catalog: Catalog) -> object | None:
     known = catalog.sides[side].ids
     if isinstance(rule, os.PathLike) or (isinstance(rule, str) and _names_file(rule, known)):
         return _ids_in_file(Path(rule).expanduser(), ROLES[side], known)
+    if isinstance(rule, Mapping) and len(rule) == 1:
+        return next(iter(rule.values()))
     if isinstance(rule, Mapping) or is_spark(rule):
         return None
     if isinstance(rule, list | tuple):
@@ -129,7 +131,8 @@ def _from_mapping(mapping: Mapping[int, object] | Mapping[str, object], catalog:
     else:
         arrays = [normalized(items, "item") for items in mapping.values()]
         lengths = list(map(len, arrays))
-        items = catalog.locate(ITEMS, joined([to_arrow(array) for array in arrays if len(array)]))
+        filled = [to_arrow(array) for array in arrays if len(array)]
+        items = catalog.locate(ITEMS, joined(filled) if filled else [])
     user_ids, user_codes = _numbered(normalized(list(mapping), "user"))
     return UserItems(user_ids, Seen.of_pairs(np.repeat(user_codes, lengths), items, len(user_ids)))
 
@@ -147,6 +150,6 @@ def _is_table(rule: Mapping[int, object] | Mapping[str, object], catalog: Catalo
     names = [name for name in rule if isinstance(name, str)]
     remembered = () if catalog.layout is None else catalog.layout.options.given().values()
     columns = [name for name in names if is_usual_name(name) or name in remembered]
-    if len(columns) < 2:
+    if len(columns) < min(2, len(rule)) or not columns:
         return False
     return catalog.user_index.kind != "text" or bool((catalog.user_index.locate(columns, "user") < 0).any())

@@ -97,16 +97,19 @@ class Holdout:
         relevant = Seen.of_pairs(self.users, self.items, int(self.users.max(initial=0)) + 1)
         return relevant if self.seen is None else relevant.without(self.seen)
 
+    def request(self, users: Codes, k: int) -> Request:
+        excluded = Exclusions.none(len(users))
+        if self.seen is not None:
+            excluded = self.seen.exclusions(np.where(users < len(self.seen.offsets) - 1, users, np.int32(-1)))
+        return Request(k, self.catalog.items.eligible, excluded, repeats=self.seen is None)
+
     def rankings(self, scorer: Scorer, k: int | None = None) -> Rankings:
         k = k or self.k
         users = np.flatnonzero(self.relevant.counts).astype(np.int32)
         if len(users) == 0:
             raise ValueError(NOTHING_TO_RANK)
         codes = self.known(USERS, users)
-        excluded = Exclusions.none(len(users))
-        if self.seen is not None:
-            excluded = self.seen.exclusions(np.where(users < len(self.seen.offsets) - 1, users, np.int32(-1)))
-        request = Request(k, self.catalog.items.eligible, excluded, repeats=self.seen is None)
+        request = self.request(users, k)
         shown = np.zeros(self.catalog.shape[ITEMS], bool)
         parts = []
         for run in slices(len(users), scorer.batch_size(ITEMS, k, self.n_threads)):
