@@ -36,6 +36,16 @@ def test_chosen_users_strangers_named_columns_and_options_work(on_spark, model):
     assert len(lists["user"]) == 2 * 58
 
 
+def test_the_executors_keep_rules_that_only_the_driver_could_read(on_spark, model, table, tmp_path):
+    best = model.recommend(n=2, seen=table)
+    (tmp_path / "opt-outs").write_text(best.select(["user", "item"]).to_pandas().to_csv(index=False), "utf-8")
+    groups = {item: item[-1] for item in model.item_ids_}
+    rules = {"deny": tmp_path / "opt-outs", "groups": groups, "per_group": 1}
+    lazy, wanted = (model.recommend(n=5, seen=seen, **rules) for seen in (on_spark(table), table))
+    (tmp_path / "opt-outs").unlink()
+    assert ordered(lazy) == ordered(wanted)
+
+
 def test_ids_beyond_sparks_integers_come_back_as_decimals(spark):
     users = np.array([1, 2**64 - 1], np.uint64)
     model = fastmf.ImplicitALS(rank=2).fit({"user": users, "item": [1, 2]})

@@ -30,3 +30,11 @@ def test_a_small_log_is_cut_at_several_times_and_keeps_nothing_later():
     for split, share in zip(splits("future"), (0.9, 0.81, 0.729), strict=True):
         assert np.sum(EVENTS.times <= split.kept.times.max()) == len(split.kept.items)
         assert len(split.kept.items) == pytest.approx(share * len(DATA), abs=3)
+
+
+def test_carts_show_most_of_their_items():
+    log = shop_log(200, per_user=10)
+    data = fastmf.read(log.assign(time=log.user))
+    unmet = np.zeros(data.shape[1], bool)
+    split = next(inner_splits(Timeline.of(data), "future", np.random.default_rng(0), unmet))
+    assert set(split.histories.counts[~split.is_basket]) == {7}

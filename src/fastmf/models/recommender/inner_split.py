@@ -18,6 +18,7 @@ SMALL_LOG = 1_500_000  # events, in all the splits together
 HELD_SHARE = 0.1
 BASKET_SHARE = 0.1  # of the teachers show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4
+CART_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +89,10 @@ def _split(
 
 
 def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
-    """A user who first came in that tenth shows their events up to a random one."""
+    """A user who first came in that tenth shows their events up to a random one.
+
+    A cart has no earlier and later part. Where nearly all users are carts, each shows most of its items.
+    """
     assert events.times is not None
     cut = np.quantile(events.times[:: 1 + len(events.times) // 1_000_000], 1 - HELD_SHARE, method="lower")
     kept = events.times <= cut
@@ -97,7 +101,11 @@ def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Cod
     n_kept = np.diff(offsets_of(kept.view(np.uint8))[events.offsets])
     teachers = _some((n_kept < events.counts) & (events.counts > 1), rng)
     theirs = events.take(teachers)
-    n_shown = np.where(n_kept[teachers] > 0, n_kept[teachers], rng.integers(1, theirs.counts))
+    n_at_first = rng.integers(1, theirs.counts)
+    is_cart = events.times[events.offsets[teachers]] == events.times[events.offsets[teachers + 1] - 1]
+    if np.count_nonzero(is_cart) > 0.9 * len(teachers):
+        n_at_first = np.round(CART_SHARE * theirs.counts).astype(np.int64)
+    n_shown = np.where(n_kept[teachers] > 0, n_kept[teachers], n_at_first)
     return kept, teachers, _places(theirs, rng, by_time=True) >= n_shown[theirs.users]
 
 
