@@ -3,7 +3,7 @@ import pytest
 import scipy.sparse as sp
 
 import fastmf
-from bench import numpy_baseline
+from bench import datasets, numpy_baseline
 from tests.samples import planted, real, rmse, split
 
 
@@ -101,3 +101,35 @@ def test_half_precision_does_not_limit_a_close_fit():
     model = fastmf.ALS(3, regularization=1e-3, biases=False, epochs=40)
     model.fit({"user": users, "item": items, "rating": values.ravel()})
     assert np.abs(model.predict(users, items) - values.ravel()).max() < 0.02
+
+
+def test_the_penalty_grows_with_the_count_as_documented():
+    data = planted()
+    user, item, _ = data.values()
+    model = fastmf.ALS(5, regularization=2, count_exponent=0.5, epochs=6, solver="cholesky").fit(data)
+    factors = numpy_baseline.Factors.of(model)
+    user_counts, item_counts = np.bincount(user), np.bincount(item)
+    typical = np.exp(np.log([user_counts[user], item_counts[item]]).mean())
+    penalty = 0
+    for counts, vectors in ((user_counts, factors.users), (item_counts, factors.items)):
+        penalty += 2 * np.sqrt(counts / typical) @ (vectors**2).sum(axis=1)
+    expected = numpy_baseline.loss(factors, *data.values(), 0, 4) + penalty
+    assert losses(model)[-1] == pytest.approx(expected, rel=1e-4)
+    assert (np.diff(losses(model)) < 0).all()
+    np.testing.assert_allclose(model.fold_in(data).user_factors_, model.user_factors_, atol=1e-3)
+
+
+def test_the_exponent_is_automatic_only_with_the_penalty():
+    assert fastmf.ALS(3).fit(planted()).count_exponent_ == 0.6
+    assert fastmf.ALS(3, regularization=2).fit(planted()).count_exponent_ == 0
+    with pytest.raises(ValueError, match="count_exponent must be between 0 and 1"):
+        fastmf.ALS(count_exponent=2).fit(planted())
+
+
+@pytest.mark.parametrize("kind", [fastmf.ALS, fastmf.SGD])
+def test_on_large_skewed_data_a_default_fit_ends_soon_and_beats_a_long_one_with_one_penalty(kind):
+    user, item, rating = datasets.synthetic(users=30_000, items=4000, draws=3_400_000, rank=8)
+    train, test = split({"user": user, "item": item, "rating": rating})
+    model = kind(32).fit(train)
+    assert len(model.history_) <= 12
+    assert rmse(model, test) < 0.995 * rmse(fastmf.ALS(32, count_exponent=0, epochs=15).fit(train), test)

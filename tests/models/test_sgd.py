@@ -1,8 +1,13 @@
+from copy import deepcopy
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import fastmf
 from bench import numpy_baseline
+from fastmf.backends import grid
+from fastmf.selection.training import Job
 from tests.samples import planted, rmse, split
 
 
@@ -41,3 +46,24 @@ def test_outliers_and_heavy_weights_do_not_make_it_diverge():
     assert rmse(fastmf.SGD().fit(train | {"weight": weight}), test) < 0.8
     train["rating"][0] = 1e4
     assert np.isfinite(fastmf.SGD().fit(train).user_factors_).all()
+
+
+def test_a_watched_block_is_left_out_and_measured_without_a_step(monkeypatch):
+    monkeypatch.setattr(grid, "JUDGING_ENTRIES", 1)
+    model = fastmf.SGD(3, regularization=0.05)
+    training = model._begin(Job(model._backend(planted()), 0))
+    vectors, block = [own.vectors for own in training.sides], training.grid.typical_block()
+    standing, rng = replace(training.steps, rate=0, slowing=0), np.random.default_rng(0)
+    before = deepcopy((vectors, training.states))
+    whole = training.grid.descend(vectors, training.states, rng, standing)
+    rest = training.grid.descend(vectors, training.states, rng, standing, block)
+    alone = training.grid.descend_block(block, vectors, training.states, standing)
+    assert 0 < alone == pytest.approx(whole - rest)
+    np.testing.assert_equal((vectors, training.states), before)
+
+
+def test_a_fit_with_a_watched_block_resumes_to_the_same_bits(monkeypatch, tmp_path):
+    monkeypatch.setattr(grid, "JUDGING_ENTRIES", 1)
+    fastmf.SGD(3).fit(planted(), checkpoint=tmp_path, callback=lambda record: record["epoch"] == 3)
+    resumed = fastmf.SGD(3).fit(planted(), checkpoint=tmp_path)
+    np.testing.assert_array_equal(resumed.user_factors_, fastmf.SGD(3).fit(planted()).user_factors_)

@@ -24,6 +24,7 @@ from fastmf.backends.dense import (
 )
 from fastmf.backends.equations import Embedding, Equations, add_neighbors, solve_rows, with_bias
 from fastmf.backends.summary import Summary
+from fastmf.data.arrays import Numbers
 from fastmf.data.ids.index import Ids
 from fastmf.data.matrix import Matrix, Rows, offsets_of
 from fastmf.data.read.layout import ColumnLayout
@@ -184,16 +185,22 @@ class Backend(ABC):
     def place(self, own: Embedding) -> Embedding:
         return own
 
-    def gram(self, own: Embedding) -> Doubles:
-        """vectorsᵀ vectors"""
-        return cross(own.vectors, own.vectors, self.n_threads)
+    def gram(self, own: Embedding, weights: Floats | None = None) -> Doubles:
+        """vectorsᵀ diag(weights) vectors"""
+        if weights is None:
+            return cross(own.vectors, own.vectors, self.n_threads)
+        total = np.zeros((own.vectors.shape[1],) * 2)
+        for rows in slices(len(weights), 2**15):
+            scaled = own.vectors[rows] * np.sqrt(weights[rows, None])
+            total += cross(scaled, scaled, self.n_threads)
+        return total
 
     def products(self, features: Floats, own: Embedding) -> Doubles:
         """featuresᵀ (vectors, biases)"""
         biases = np.zeros(features.shape[1]) if own.biases is None else own.biases @ features
         return np.column_stack([cross(features, own.vectors, self.n_threads), biases])
 
-    def squares(self, own: Embedding, weights: Longs | Doubles | None = None) -> Doubles:
+    def squares(self, own: Embedding, weights: Numbers | None = None) -> Doubles:
         """Σ weight × vector², for each dimension."""
         factors = np.ones(len(own.vectors), np.float32) if weights is None else weights.astype(np.float32)
         squares = np.zeros(own.vectors.shape[1])

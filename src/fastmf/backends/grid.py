@@ -10,11 +10,14 @@ from fastmf._kernels.float32 import simd
 from fastmf._system.threads import useful_threads
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
-from fastmf.backends.dense import Floats
+from fastmf.backends.dense import Floats, Longs
 
 ENTRY_BYTES = 10
 MAX_STRIPE_USERS = 2**16
 BLOCK_ENTRIES = 2**20  # Past this the grid grows, which lets more threads work and keeps a step short.
+JUDGING_ENTRIES = 5000
+
+Block = tuple[int, int]  # a stripe of users and one of items
 
 
 def balanced_cuts(counts: NDArray[np.int64], n_stripes: int) -> NDArray[np.int64]:
@@ -58,17 +61,45 @@ class Grid:
             1 / backend.summary.mean_weight, seed, self.n_threads,
         )  # fmt: skip
 
+    def typical_block(self) -> Block | None:
+        """One with about the mean number of entries, if they are enough to judge a model by."""
+        counts = self.stops - self.starts
+        stripe, column = np.unravel_index(np.abs(counts - counts.mean()).argmin(), counts.shape)
+        if not JUDGING_ENTRIES <= counts[stripe, column] <= 2 * counts.mean():
+            return None
+        return int(stripe), int(column)
+
     def descend(
-        self, vectors: list[Floats], states: list[Floats], rng: np.random.Generator, steps: Steps
+        self,
+        vectors: list[Floats],
+        states: list[Floats],
+        rng: np.random.Generator,
+        steps: Steps,
+        skipped: Block | None = None,
     ) -> float:
         """Visit every block once, a diagonal at a time, and return the squared error met on the way."""
         n_stripes = len(self.starts)
-        stripes, errors = rng.permutation(n_stripes), np.zeros(self.size)
+        stops = self.stops.copy()
+        if skipped is not None:
+            stops[skipped] = self.starts[skipped]
+        stripes, error = rng.permutation(n_stripes), 0.0
         for shift in rng.permutation(n_stripes):
             diagonal = stripes[(shift + np.arange(self.size)) % n_stripes]
-            simd.descend_diagonal(
-                self.entries, self.weights, self.user_cuts, self.starts, self.stops, diagonal,
-                vectors[USERS], vectors[ITEMS], states[USERS], states[ITEMS], errors,
-                **vars(steps), n_threads=self.n_threads,
-            )  # fmt: skip
+            error += self._descend_diagonal(diagonal, stops, vectors, states, steps)
+        return error
+
+    def descend_block(self, block: Block, vectors: list[Floats], states: list[Floats], steps: Steps) -> float:
+        stops = self.starts.copy()
+        stops[block] = self.stops[block]
+        return self._descend_diagonal(np.full(self.size, block[0], np.int64), stops, vectors, states, steps)
+
+    def _descend_diagonal(
+        self, stripes: Longs, stops: Longs, vectors: list[Floats], states: list[Floats], steps: Steps
+    ) -> float:
+        errors = np.zeros(self.size)
+        simd.descend_diagonal(
+            self.entries, self.weights, self.user_cuts, self.starts, stops, stripes,
+            vectors[USERS], vectors[ITEMS], states[USERS], states[ITEMS], errors,
+            **vars(steps), n_threads=self.n_threads,
+        )  # fmt: skip
         return float(errors.sum())

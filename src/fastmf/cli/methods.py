@@ -34,6 +34,7 @@ _PARAMETERS: list[tuple[str, Any, str, str]] = [
     ("--epochs", int, "N", "Passes over the data. [default: until converged]"),
     ("--regularization", _number_or_auto, "X", "als, sgd, implicit: the penalty on the vectors, or auto."),
     ("--bias-regularization", _number_or_auto, "X", "als, sgd: the penalty on the biases, or auto."),
+    ("--count-exponent", _number_or_auto, "X", "als: how the penalty grows with a row's count, or auto."),
     ("--alpha", _number_or_auto, "X", "implicit: the confidence of an interaction, or auto."),
     ("--confidence", str, "NAME", "implicit: linear, log, binary or auto."),
     (

@@ -82,9 +82,8 @@ def upgraded(description: dict[str, Any], tensors: Tensors) -> object:
         objective = _record("Objective", **named("confidence", "alpha", "regularization", "nonnegative"))
         scorer = _record("ImplicitFactors", objective=objective, **shared)
     else:
-        penalty = _record(
-            "Penalty", **named("regularization", "bias_regularization", "per_entry", "nonnegative")
-        )
+        parameters = named("regularization", "bias_regularization", "nonnegative")
+        penalty = _record("Penalty", exponent=1.0 if method == "SGD" else 0.0, **parameters)
         scorer = _record("PenalizedFactors", penalty=penalty, scale=learned["scale"], **shared)
 
     seen = None

@@ -55,8 +55,8 @@ def held_entries(rows: Rows, most: int, seed: int) -> Longs:
     owners = np.repeat(np.arange(len(users)), n_draws)
     draws = np.arange(len(owners)) - offsets_of(n_draws)[owners]
     random = _scrambled(keys[owners] + draws.astype(np.uint64)).astype(np.int64)
-    held = np.unique(starts[owners] + random % counts[owners])
-    return held[:most]
+    drawn = np.sort(starts[owners] + random % counts[owners])
+    return drawn[np.diff(drawn, prepend=-1) > 0][:most]  # `np.unique` takes ten times as long.
 
 
 @contextmanager

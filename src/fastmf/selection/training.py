@@ -10,7 +10,7 @@ import numpy as np
 
 from fastmf._system.limits import require_memory
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
-from fastmf.backends.dense import Doubles, padded_width
+from fastmf.backends.dense import Doubles, Floats, padded_width
 from fastmf.backends.equations import Embedding
 from fastmf.fitted.factors import Factors, Side, factors_of
 from fastmf.fitted.fitted_model import FittedModel, Parameters
@@ -126,8 +126,8 @@ class Training(ABC):
             self.sides[side] = self.backend.place(own)
         self.warm = True
 
-    def gram(self, side: int) -> Doubles:
-        gram = self.backend.gram(self.sides[side])[: self.rank, : self.rank]
+    def gram(self, side: int, weights: Floats | None = None) -> Doubles:
+        gram = self.backend.gram(self.sides[side], weights)[: self.rank, : self.rank]
         check_finite(gram.trace())
         return gram
 

@@ -170,10 +170,10 @@ cdef double descend_any_block(Descent d, int64_t first_user, const Entry* entrie
     d.users += first_user
     if weights != NULL:
         return descend_block(d, entries, weights, count, width)
-    if width == 16:
-        return descend_block(d, entries, NULL, count, 16)
     if width == 32:
         return descend_block(d, entries, NULL, count, 32)
+    if width == 48:
+        return descend_block(d, entries, NULL, count, 48)
     if width == 64:
         return descend_block(d, entries, NULL, count, 64)
     return descend_block(d, entries, NULL, count, width)
