@@ -74,6 +74,11 @@ def test_an_audience_leaves_out_denied_users(rows, model):
     assert column(rows("recommend m --audience 100 -n 3 --deny deny.txt"), "user", int) == wanted[1:]
 
 
+def test_a_file_that_is_named_like_an_item_is_a_file(rows, model):
+    Path("100").write_text("101\n")
+    assert column(rows("recommend m 9999 --allow 100"), "item") == ["101"]
+
+
 def test_similar_takes_rules(rows, model):
     Path("allow.txt").write_text("101\n102\n")
     assert sorted(column(rows("similar m 100 --allow allow.txt"), "neighbor")) == ["101", "102"]

@@ -63,7 +63,7 @@ def test_a_request_can_only_narrow_the_servers_rules(serve):
     Path("stock").write_text("".join(f"{item}\n" for item in range(30)))
     Path("optouts").write_text(f"user,item\n3,{best}\n")
     Path("groups").write_text("item,group\n" + "".join(f"{item},{groups[item]}\n" for item in groups))
-    ask = serve(MODEL, allow="stock", deny="optouts", groups="groups", per_group=2)
+    ask = serve(MODEL, allow=Path("stock"), deny=Path("optouts"), groups="groups", per_group=2)
     rules = {"allow": range(30), "groups": groups}
     for asked, holds in ((1, 1), (9, 2)):
         wanted = MODEL.recommend([3], deny=[best], per_group=holds, **rules)

@@ -30,7 +30,7 @@ def test_a_replaced_model_is_served_without_a_dropped_request(serve, until):
 def test_a_damaged_model_leaves_the_old_one_serving_under_new_rules(serve, until, monkeypatch, damage):
     monkeypatch.setattr(tensor_file, "MAPPED_BYTES", 0)
     Path("deny").touch()
-    ask = serve(OLD, deny="deny")
+    ask = serve(OLD, deny=Path("deny"))
     damage(Path("m"))
     assert "fastmf-" not in until(lambda: ask("/health")["problem"])
     assert ask.items("/recommend?user=3") == OLD_LIST
@@ -46,7 +46,7 @@ def test_a_damaged_model_leaves_the_old_one_serving_under_new_rules(serve, until
 
 def test_damaged_rules_leave_the_old_ones_in_force(serve, until):
     Path("deny").write_text(f"{OLD_LIST[0]}\n")
-    ask = serve(OLD, deny="deny")
+    ask = serve(OLD, deny=Path("deny"))
     Path("deny").write_text("1\nnot an id\n")
     assert "not an id" in until(lambda: ask("/health")["problem"])
     assert ask.items("/recommend?user=3&n=9") == OLD_LIST[1:]

@@ -1,6 +1,7 @@
 """The arguments and options that several commands share."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -69,14 +70,24 @@ unknown = click.option(
 seen = click.option(
     "--seen", type=INPUT, metavar="FILE", help="More interactions whose items are left out of the rankings."
 )
+
+
+def _as_path(ctx: click.Context, param: click.Parameter, name: str | None) -> Path | None:
+    """As text, a file's name could be taken for an item's id."""
+    return None if name is None else Path(name)
+
+
 rules = together(
     click.option(
         "--allow",
         type=INPUT,
+        callback=_as_path,
         metavar="FILE",
         help="Only these: ids, one per line, or pairs of user and item.",
     ),
-    click.option("--deny", type=INPUT, metavar="FILE", help="Never these, in the same forms."),
+    click.option(
+        "--deny", type=INPUT, callback=_as_path, metavar="FILE", help="Never these, in the same forms."
+    ),
 )
 groups = together(
     click.option("--groups", type=INPUT, metavar="FILE", help="A table of item and group."),

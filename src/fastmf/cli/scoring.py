@@ -1,5 +1,6 @@
 """`fastmf predict`, `recommend`, `similar` and `export`: the commands that ask a model."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -110,8 +111,8 @@ def recommend(
     n: int,
     output: str | None,
     name_files: tuple[str, ...],
-    allow: str | None,
-    deny: str | None,
+    allow: Path | None,
+    deny: Path | None,
     groups: str | None,
     per_group: int | None,
     seen: str | None,
@@ -174,8 +175,8 @@ def similar(
     n: int,
     output: str | None,
     name_files: tuple[str, ...],
-    allow: str | None,
-    deny: str | None,
+    allow: Path | None,
+    deny: Path | None,
     min_users: int | None,
     users: bool,
     n_threads: int | None,

@@ -36,8 +36,8 @@ def serve(
     host: str,
     token_file: str | None,
     name_files: tuple[str, ...],
-    allow: str | None,
-    deny: str | None,
+    allow: Path | None,
+    deny: Path | None,
     groups: str | None,
     per_group: int | None,
 ) -> None:

@@ -45,7 +45,7 @@ class Filter:
     def only(self, wanted: Mask) -> "Filter":
         return replace(self, wanted=wanted if self.wanted is None else self.wanted & wanted)
 
-    def lasting(self) -> "Filter":
+    def cacheable(self) -> "Filter":
         """The same, for many calls."""
         if self.wanted is None:
             return self
@@ -54,7 +54,7 @@ class Filter:
     def request(self, n: int, excluded: Exclusions, repeats: bool = False) -> Request:
         n_lists = len(excluded.starts)
         if self.wanted is None or n_lists > FEW_LISTS:
-            return Request(n, self.lasting().eligible, excluded, repeats)
+            return Request(n, self.cacheable().eligible, excluded, repeats)
         # For a live request, passing over rows takes a ninth of the time of laying the others out anew.
         unwanted = np.flatnonzero(self.eligible.mask & ~self.wanted).astype(np.int32)
         for_each = Seen(np.arange(n_lists + 1) * len(unwanted), np.tile(unwanted, n_lists))
@@ -74,7 +74,7 @@ class Filter:
 
 @dataclass(frozen=True, eq=False)
 class Rules:
-    """As the caller gave them. They narrow the `standing` ones, which were read before."""
+    """As the caller gave them. They narrow the `preset` ones, which were read before."""
 
     allow: ItemRule | None = None
     deny: ItemRule | None = None
@@ -82,15 +82,15 @@ class Rules:
     seen: Data | None = None
     groups: ItemGroups | None = None
     per_group: int | None = None
-    standing: Filter | None = None
+    preset: Filter | None = None
 
     def resolved(self, catalog: Catalog) -> "Rules":
         """The same for many calls, or for another process: no file or frame is needed again but `seen`."""
-        return Rules(exclude_seen=self.exclude_seen, seen=self.seen, standing=self.filter(catalog).lasting())
+        return Rules(exclude_seen=self.exclude_seen, seen=self.seen, preset=self.filter(catalog).cacheable())
 
     def filter(self, catalog: Catalog, side: int = ITEMS) -> Filter:
         """For lists of this side's rows."""
-        found = self.standing or Filter(catalog.sides[side].eligible)
+        found = self.preset or Filter(catalog.sides[side].eligible)
         for rule, is_allowing in ((self.allow, True), (self.deny, False)):
             if rule is None:
                 continue
@@ -107,20 +107,20 @@ class Rules:
             return found
         return replace(found, groups=self._groups(catalog, found.groups))
 
-    def _groups(self, catalog: Catalog, standing: Groups | None) -> Groups:
+    def _groups(self, catalog: Catalog, preset: Groups | None) -> Groups:
         if self.per_group is None:
             raise ValueError("per_group must be given with groups=: the most of one group in a list")
         per_group = check_integer("per_group", self.per_group, 1)
         if self.groups is not None:
             return Groups(read_groups(self.groups, catalog.item_index), per_group)
-        if standing is None:
+        if preset is None:
             raise ValueError("per_group must go with groups=, a table of item and group")
-        return Groups(standing.numbers, min(per_group, standing.per_group))
+        return Groups(preset.numbers, min(per_group, preset.per_group))
 
     def filter_without_user(self, catalog: Catalog, side: int = ITEMS) -> Filter:
-        """For a basket or for neighbours, which standing rules about single users do not concern."""
-        standing = self.standing and replace(self.standing, allowed=None, denied=())
-        found = replace(self, standing=standing).filter(catalog, side)
+        """For a basket or for neighbours, which preset rules about single users do not concern."""
+        preset = self.preset and replace(self.preset, allowed=None, denied=())
+        found = replace(self, preset=preset).filter(catalog, side)
         for name, per_user in (("allow", found.allowed), ("deny", found.denied)):
             if per_user:
                 raise TypeError(

@@ -81,12 +81,12 @@ class ListQuestion(Question):
 
     def rules(self, served: Served, per_group: int | None = None) -> Rules:
         """The server's, which a request can only narrow."""
-        standing = served.rules.standing
-        if per_group is not None and (standing is None or standing.groups is None):
+        preset = served.rules.preset
+        if per_group is not None and (preset is None or preset.groups is None):
             raise ValueError("per_group needs a server that was started with --groups")
         allow = None if self.allow is None else typed(served, ITEMS, self.allow)
         deny = None if self.deny is None else typed(served, ITEMS, self.deny)
-        return Rules(allow, deny, per_group=per_group, standing=standing)
+        return Rules(allow, deny, per_group=per_group, preset=preset)
 
 
 class Recommend(ListQuestion):

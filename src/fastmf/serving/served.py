@@ -25,8 +25,8 @@ Stamp = tuple[int, int, int] | None
 class Files:
     model: str
     names: tuple[str, ...] = ()
-    allow: str | None = None
-    deny: str | None = None
+    allow: Path | None = None
+    deny: Path | None = None
     groups: str | None = None
     per_group: int | None = None
 
@@ -36,7 +36,7 @@ class Files:
         return [_stamp(path) for path in paths if path is not None]
 
 
-def _stamp(path: str) -> Stamp:
+def _stamp(path: str | Path) -> Stamp:
     try:
         status = os.stat(path)
     except OSError:
@@ -57,8 +57,9 @@ class Served:
     @classmethod
     def of(cls, model: Model, files: Files) -> "Served":
         catalog = model._fitted.catalog
-        allow, deny = (None if path is None else Path(path) for path in (files.allow, files.deny))
-        rules = Rules(allow, deny, groups=files.groups, per_group=files.per_group).resolved(catalog)
+        rules = Rules(files.allow, files.deny, groups=files.groups, per_group=files.per_group).resolved(
+            catalog
+        )
         names = read_names(files.names, catalog.user_index, catalog.item_index)
         now = datetime.now(UTC).isoformat(timespec="milliseconds")
         served = cls(model, Lists(model._fitted, n_threads=1), rules, names, now)
