@@ -44,3 +44,42 @@ def test_it_beats_popularity():
 def test_a_bad_parameter_is_named(name):
     with pytest.raises(ValueError, match=name):
         fastmf.ItemRegression(**{name: -1}).fit(shop_log(20))
+
+
+def test_a_new_item_is_reached_from_its_look_alikes(tmp_path):
+    def shelves(items):
+        return {"item": items, "shelf": [f"shelf {item // 100}" for item in items]}
+
+    log = shop_log()
+    model = fastmf.ItemRegression().fit(log, item_features=shelves(np.r_[0:1200:2, 301]))
+    model.fold_in(item_features=shelves(np.array([701]))).save(tmp_path / "model")
+    model = fastmf.load(tmp_path / "model")
+    for basket, expected in (([300, 304], 301), ([700, 704], 701)):
+        assert model.recommend_for(basket, n=1, allow=[301, 701])["item"].to_pylist() == [expected]
+    old = log.user[:50], log.item[50:100]
+    np.testing.assert_array_equal(model.predict(*old), fastmf.ItemRegression().fit(log).predict(*old))
+
+
+@pytest.mark.parametrize("name", ["validation", "user_features"])
+def test_an_argument_that_it_cannot_use_is_refused(name):
+    given = {
+        "validation": shop_log(20, seed=1),
+        "user_features": {"user": [0, 2], "age": [30, 40]},
+    }
+    with pytest.raises(ValueError, match=name):
+        fastmf.ItemRegression().fit(shop_log(20), **{name: given[name]})
+
+
+def test_a_store_gives_the_model_that_its_file_gives(tmp_path):
+    shop_log(200).to_parquet(tmp_path / "log.parquet")
+    fastmf.prepare(tmp_path / "log.parquet", tmp_path / "store")
+    for method in (fastmf.ItemRegression(), fastmf.Recommender(4)):
+        from_file, from_store = (method.fit(tmp_path / name).recommend() for name in ("log.parquet", "store"))
+        assert from_store.equals(from_file)
+
+
+def test_both_models_can_be_tuned():
+    log = shop_log(200, 120)
+    assert fastmf.tune(fastmf.ItemRegression(), log, cv=2, neighbors=[1, 30]).best_params == {"neighbors": 30}
+    tuning = fastmf.tune(fastmf.Recommender(4), log, cv=2, task=["next"])
+    assert tuning.best_model.task_ == "next"

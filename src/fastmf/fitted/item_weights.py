@@ -10,12 +10,16 @@ import numpy as np
 from fastmf.backends.base import ITEMS
 from fastmf.backends.dense import Codes, Doubles, Floats
 from fastmf.backends.top import Exclusions, Hits
+from fastmf.data.matrix import offsets_of
 from fastmf.data.timeline import Timeline, recent_counts
 from fastmf.fitted.batches import lists_in_batches, scores_in_batches
 from fastmf.fitted.links import FIRST_CHANNEL, Links, Pool, Search, best_candidates, follow
 from fastmf.fitted.profiles import Profiles
 from fastmf.fitted.records import require_shape
+from fastmf.fitted.reranker.likeness import Likeness
 from fastmf.fitted.scorer import Context, Eligible, Explanation, Histories, Request, Scorer, Update
+
+LIKENESS_WEIGHT = 0.1  # A look-alike says far less than an item that was had together with this one.
 
 
 def popularity_in(events: Timeline, n_items: int) -> Floats:
@@ -33,6 +37,22 @@ class ItemWeights(Scorer):
 
     links: Links
     popularity: Floats
+    likeness: Likeness | None = None  # if the items have features
+    fitted_counts: Floats | None = None  # then also each item's users in the fit
+
+    @cached_property
+    def _table(self) -> Links:
+        """An item that the fit did not meet is reached from its look-alikes."""
+        if self.likeness is None or self.fitted_counts is None:
+            return self.links
+        alike = self.likeness.links
+        to_new = self.fitted_counts[alike.targets] == 0
+        places = self.links.offsets[alike.sources[to_new]]
+        return Links(
+            self.links.offsets + offsets_of(to_new.view(np.uint8))[alike.offsets],
+            np.insert(self.links.targets, places, alike.targets[to_new]),
+            np.insert(self.links.weights, places, LIKENESS_WEIGHT * alike.weights[to_new]),
+        )
 
     def scores(self, users: Codes, items: Codes, context: Context) -> Doubles:
         def score(owners: Codes, candidates: Codes) -> Floats:
@@ -69,7 +89,7 @@ class ItemWeights(Scorer):
     def _scored(self, events: Timeline, search: Search) -> tuple[Codes, Floats]:
         profiles = Profiles.of(events, len(self.popularity))
         weights = FIRST_CHANNEL[:, None].repeat(len(profiles.items), axis=1)
-        reach = follow([self.links], profiles.seen, weights, FIRST_CHANNEL, search)
+        reach = follow([self._table], profiles.seen, weights, FIRST_CHANNEL, search)
         sums = reach.sums[0]
         return reach.candidates, np.where(sums > 0, sums, self._unreached[reach.candidates])
 
@@ -89,7 +109,7 @@ class ItemWeights(Scorer):
 
     def explain(self, history: Histories, item: int, context: Context) -> Explanation:
         rows = history.rows
-        contributions = self.links.leading_to(item)[rows.indices].astype(np.float64)
+        contributions = self._table.leading_to(item)[rows.indices].astype(np.float64)
         return Explanation(rows.indices, rows.values + np.float64(history.origin), contributions)
 
     def fold_in(self, update: Update, context: Context) -> Self:
@@ -99,10 +119,20 @@ class ItemWeights(Scorer):
         if update.histories is not None and update.seen is not None:
             everyone = np.arange(user_growth.n_old + user_growth.n_new, dtype=np.int32)
             popularity = popularity_in(context.past(everyone), len(popularity))
-        return replace(self, links=self.links.grown(item_growth), popularity=popularity)
+        grown = replace(self, links=self.links.grown(item_growth), popularity=popularity)
+        if self.likeness is None or self.fitted_counts is None:
+            return grown
+        likeness, counts = self.likeness.grown(item_growth), item_growth.spread(self.fitted_counts)
+        described = update.features[ITEMS]
+        if described is not None:
+            likeness = likeness.with_terms(described.codes, described.terms(), counts)
+        return replace(grown, likeness=likeness, fitted_counts=counts)
 
     def check(self, shape: tuple[int, int]) -> None:
         self.links.check(shape[ITEMS])
         require_shape(self.popularity, shape[ITEMS])
+        require_shape(self.fitted_counts, shape[ITEMS])
+        if self.likeness is not None:
+            self.likeness.check(shape[ITEMS])
         if self.popularity.min() < 0:
             raise ValueError("a popularity is negative")

@@ -1,7 +1,8 @@
 """Weighted links from item to item, and the candidates that they lead to from a history."""
 
+import threading
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -97,6 +98,24 @@ class Reach(NamedTuple):
     norms: Floats  # (channel, query): the size of the largest sums outside the history
 
 
+class _Scratch(threading.local):
+    """The kernel's accumulator. Each thread keeps its own, so a call's time ignores the catalog's size."""
+
+    room = 0
+
+    def with_room(self, room: int) -> Self:
+        if room > self.room:
+            self.slots, self.items = np.zeros((2, room), np.int32)  # The kernel leaves the slots zero.
+            self.sums = np.empty(room * CHANNELS, np.float32)
+            self.closed = np.empty(room, np.uint8)
+            self.keys = np.empty(room, np.uint64)
+            self.room = room
+        return self
+
+
+_SCRATCH = _Scratch()
+
+
 def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats, search: Search) -> Reach:
     """Table t fills the channels 2t and 2t + 1, for which the histories' items have `weights`.
 
@@ -111,14 +130,14 @@ def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats,
         sums=np.empty((n_channels, *candidates.shape), np.float32),
         norms=np.empty((n_channels, len(candidates)), np.float32),
     )
+    scratch = _SCRATCH.with_room(n_items + 1)
     kernels.follow(
         histories.offsets, histories.items, weights,
         [(table.offsets, table.targets, table.weights) for table in tables],
         *search.excluded, search.pool.priors, search.pool.reserve, search.n_popular, votes,
         candidates, reach.places, reach.sums, reach.norms,
-        slots=np.zeros(n_items, np.int32), items=np.empty(n_items + 1, np.int32),
-        scratch=np.empty((n_items + 1, width), np.float32), closed=np.empty(n_items + 1, np.uint8),
-        keys=np.empty(n_items + 1, np.uint64),
+        slots=scratch.slots[:n_items], items=scratch.items, scratch=scratch.sums.reshape(-1, width),
+        closed=scratch.closed, keys=scratch.keys,
     )  # fmt: skip
     return reach
 

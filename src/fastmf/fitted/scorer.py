@@ -65,7 +65,10 @@ class Histories:
 
     @cached_property
     def timeline(self) -> Timeline:
-        events = Timeline.of_events(self.event_rows, self.event_items, self.event_times, len(self.users))
+        if len(self.users) == 1 and self.event_times is None:  # A live basket needs no sorting.
+            events = Timeline(np.array([0, len(self.event_items)], np.int64), self.event_items)
+        else:
+            events = Timeline.of_events(self.event_rows, self.event_items, self.event_times, len(self.users))
         return events.within(self.rows)
 
 

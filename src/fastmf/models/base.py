@@ -68,7 +68,7 @@ class Model(Estimator):
             check_integer("random_state", self.random_state, 0, 2**62)
 
     def _check_takes_features(self) -> None:
-        raise ValueError(f"{type(self).__name__} cannot use features: BayesianALS and ImplicitALS can")
+        raise ValueError(f"{type(self).__name__} cannot use features: BayesianALS and Recommender can")
 
     # Fitting
 

@@ -15,6 +15,7 @@ from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.item_weights import ItemWeights, popularity_in
 from fastmf.fitted.links import Links
+from fastmf.fitted.reranker.likeness import Likeness
 from fastmf.models.base import Model
 from fastmf.models.partners import Keys, strongest_partners
 from fastmf.selection.loop import Loop
@@ -122,7 +123,22 @@ class ItemRegression(Model):
         check_number("regularization", self.regularization)
         check_number("dropout", self.dropout)
 
+    def _check_takes_features(self) -> None:
+        """Those of the items."""
+
     def _learn(self, job: Job, loop: Loop) -> ItemWeights:
+        """There are no epochs, so the result is the same from any `init`."""
+        if loop.holdout is not None or loop.checkpoint is not None:
+            raise ValueError("ItemRegression has no epochs, so it takes neither validation nor a checkpoint")
+        if job.features[USERS] is not None:
+            raise ValueError(
+                "ItemRegression scores by a user's items alone: for user_features use Recommender"
+            )
         backend = job.backend.in_memory(DRIVER_ENTRIES, job.seed)
         links = regress_items(backend, Ridge(self.neighbors, self.regularization, self.dropout), self.verbose)
-        return ItemWeights(links, popularity_in(events_of(backend), backend.shape[ITEMS]))
+        popularity = popularity_in(events_of(backend), backend.shape[ITEMS])
+        if job.features[ITEMS] is None:
+            return ItemWeights(links, popularity)
+        # It stays blank until the features are folded in, as they are after every fit.
+        likeness = Likeness.blank(len(popularity))
+        return ItemWeights(links, popularity, likeness, backend.counts[ITEMS].astype(np.float32))

@@ -82,7 +82,9 @@ class Reranker(Scorer):
 
         def queries(run: slice) -> Queries:
             rows = np.arange(run.start, run.stop, dtype=np.int32)
-            return self.signals.queries(events.take(rows), vectors[run])
+            return self.signals.queries(
+                events if len(rows) == len(events) else events.take(rows), vectors[run]
+            )
 
         return self._top(queries, len(vectors), request, context.n_threads)
 
