@@ -22,7 +22,7 @@ def test_nothing_that_is_held_out_reaches_the_inner_entries(task):
         pairs, counts = np.unique(kept.users.astype(int) << 32 | kept.items, return_counts=True)
         np.testing.assert_array_equal(inner.indices, pairs.astype(np.int32))
         np.testing.assert_allclose(inner.values, counts, rtol=1e-6)
-        assert (kept.counts < EVENTS.counts)[split.teachers].all()
+        assert (kept.counts < EVENTS.counts)[split.users].all()
         assert min(split.targets.counts.min(), split.histories.counts.min()) > 0
 
 

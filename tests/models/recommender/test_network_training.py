@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from fastmf.models.recommender.lessons import Lessons
 from fastmf.models.recommender.network_training import Weights, gradient
+from fastmf.models.recommender.training_lists import TrainingLists
 
 
 def test_the_gradient_is_that_of_the_stated_loss():
@@ -11,7 +11,7 @@ def test_the_gradient_is_that_of_the_stated_loss():
     hits[:, 0], weights[:, 0] = True, 1
     hits &= weights > 0
     fixed = np.where(rng.random((4, 9)) < 0.3, 0.5, np.nan)
-    batch, x = Lessons(np.empty(0), hits, weights, fixed, np.arange(4)), rng.normal(size=(36, 5))
+    batch, x = TrainingLists(np.empty(0), hits, weights, fixed, np.arange(4)), rng.normal(size=(36, 5))
     point, step = (Weights(*(rng.normal(size=shape) for shape in ((5, 3), 3, 3, 5))) for _ in range(2))
 
     def loss(distance):

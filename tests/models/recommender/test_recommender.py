@@ -141,6 +141,9 @@ def test_without_histories_the_factors_answer_and_no_peer_is_left(model, tmp_pat
     assert (
         loaded.recommend([0], n=1, exclude_seen=False)["item"][0].as_py() == model.item_ids_[scores.argmax()]
     )
+    popular = model.recommend([-1])["item"].to_pylist()
+    for users in ([-1], [-1, 0]):
+        assert loaded.recommend(users, exclude_seen=False)["item"].to_pylist()[:10] == popular
     grown = loaded.fold_in({"user": [1, 1, 1], "item": [300, 302, 305], "time": [5, 6, 7]})
     assert (grown.recommend([1], n=3, exclude_seen=False)["item"].to_numpy() // 100 == 3).all()
 

@@ -13,6 +13,7 @@ from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.batches import lists_in_batches, scores_in_batches
 from fastmf.fitted.links import Search, best_candidates
+from fastmf.fitted.popularity import Popularity
 from fastmf.fitted.reranker.explaining import explanation
 from fastmf.fitted.reranker.features import Describer, Description, habit
 from fastmf.fitted.reranker.network import Network
@@ -27,10 +28,6 @@ from fastmf.fitted.solvable import SolvableFactors
 def solved_vectors(factors: SolvableFactors, histories: Histories, n_threads: int) -> Floats:
     new = NewRows.of(factors, USERS, histories.users, histories.rows, histories.origin, n_threads)
     return factors.row_system(new).solved(new)[0]
-
-
-def _no_events(n_users: int) -> Timeline:
-    return Timeline(np.zeros(n_users + 1, np.int64), np.empty(0, np.int32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +55,8 @@ class Reranker(Scorer):
 
     def scores(self, users: Codes, items: Codes, context: Context) -> Doubles:
         if not context.has_past:
-            return self.factors.scores(users, items, context)
+            popular = np.log(np.append(self.signals.popularity, np.float32(0.3))[items])
+            return np.where(users >= 0, self.factors.scores(users, items, context), popular)
 
         def score(owners: Codes, candidates: Codes) -> Floats:
             queries = self.signals.queries(context.past(owners), self._vectors(owners))
@@ -67,14 +65,24 @@ class Reranker(Scorer):
         return scores_in_batches(score, users, items, context.n_threads)
 
     def top(self, users: Codes, request: Request, context: Context) -> Hits:
-        if not context.has_past and users.max(initial=-1) >= 0:
-            return self.factors.top(users, request, context)
+        if not context.has_past:
+            return self._top_without_past(users, request, context)
 
         def queries(run: slice) -> Queries:
-            events = context.past(users[run]) if context.has_past else _no_events(run.stop - run.start)
-            return self.signals.queries(events, self._vectors(users[run]))
+            return self.signals.queries(context.past(users[run]), self._vectors(users[run]))
 
         return self._top(queries, len(users), request, context.n_threads)
+
+    def _top_without_past(self, users: Codes, request: Request, context: Context) -> Hits:
+        parts: list[tuple[object, ...]] = []
+        popular = Popularity(np.log(self.signals.popularity))
+        for scorer, suited in ((self.factors, users >= 0), (popular, users < 0)):
+            rows = np.flatnonzero(suited).astype(np.int32)
+            if len(rows) or not parts:
+                hits = scorer.top(users[rows], replace(request, excluded=request.excluded.of(rows)), context)
+                parts.append((rows[hits.queries], hits.labels, hits.scores))
+        queries, items, scores = map(np.concatenate, zip(*parts, strict=True))
+        return Hits.best(queries, items, scores, request.n)
 
     def top_for(self, histories: Histories, request: Request, context: Context) -> Hits:
         vectors = solved_vectors(self.factors, histories, context.n_threads)
@@ -169,6 +177,7 @@ class Reranker(Scorer):
 
     def layout(self, with_repeats: bool) -> Description:
         """The description of an unknown item for an unknown user, which shows what features there are."""
-        queries = self.signals.queries(_no_events(1), np.zeros((1, 0), np.float32))
+        nobody = Timeline(np.zeros(2, np.int64), np.empty(0, np.int32))
+        queries = self.signals.queries(nobody, np.zeros((1, 0), np.float32))
         reach = self.signals.reach(queries, Search(np.full((1, LINE), -1, np.int32), Exclusions.none(1)))
         return self.describer.describe(queries, reach, with_repeats)

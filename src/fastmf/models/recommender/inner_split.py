@@ -1,4 +1,4 @@
-"""The exercise that teaches the ranking function: a part of the log, and what some users did beyond it."""
+"""The split that trains the ranking function: a part of the log, and what some users did beyond it."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -11,22 +11,22 @@ from fastmf.data.timeline import Timeline
 from fastmf.fitted.seen import Seen
 
 TASKS = ("future", "next", "missing")
-TEACHERS = 24_000  # users
-ENOUGH_TEACHERS = 6000
+QUERIES = 24_000  # users
+ENOUGH_QUERIES = 6000
 MOST_SPLITS = 3
 SMALL_LOG = 1_500_000  # events, in all the splits together
 HELD_SHARE = 0.1
-BASKET_SHARE = 0.1  # of the teachers show only a few events, so that the function also meets short histories
+BASKET_SHARE = 0.1  # of the queries show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4
 CART_SHARE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class InnerSplit:
-    """All but `kept` have a row for each teacher."""
+    """All but `kept` have a row for each query: a user whose list is to hold some targets."""
 
     kept: Timeline  # the events that the signals may be fitted on
-    teachers: Codes
+    users: Codes
     had: Seen
     histories: Timeline  # what is shown of that
     targets: Seen
@@ -51,17 +51,17 @@ def task_for(task: str, events: Timeline) -> str:
 
 
 def inner_splits(events: Timeline, task: str, rng: np.random.Generator, unmet: Mask) -> Iterator[InnerSplit]:
-    """One, or a few where that is cheap and the teachers are scarce, each further back in time.
+    """One, or a few where that is cheap and the queries are scarce, each further back in time.
 
     The `unmet` items can only be targets, as if they were new.
     """
     hold_out = {"future": _latest_tenth, "next": _last_events, "missing": _random_events}[task]
-    n_teachers = 0
+    n_queries = 0
     for _ in range(np.clip(SMALL_LOG // len(events.items), 1, MOST_SPLITS)):
-        kept, teachers, held = hold_out(events, rng)
-        yield _split(events, kept, teachers, held, rng, unmet)
-        n_teachers += len(teachers)
-        if n_teachers >= ENOUGH_TEACHERS:
+        kept, users, held = hold_out(events, rng)
+        yield _split(events, kept, users, held, rng, unmet)
+        n_queries += len(users)
+        if n_queries >= ENOUGH_QUERIES:
             return
         if task != "missing":
             events = events.where(kept)
@@ -70,22 +70,22 @@ def inner_splits(events: Timeline, task: str, rng: np.random.Generator, unmet: M
 
 
 def _split(
-    events: Timeline, kept: Mask, teachers: Codes, held: Mask, rng: np.random.Generator, unmet: Mask
+    events: Timeline, kept: Mask, users: Codes, held: Mask, rng: np.random.Generator, unmet: Mask
 ) -> InnerSplit:
-    theirs = events.take(teachers)
-    targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(teachers))
+    theirs = events.take(users)
+    targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(users))
     histories = theirs.where(~held)
-    had = Seen.of_pairs(histories.users, histories.items, len(teachers))
+    had = Seen.of_pairs(histories.users, histories.items, len(users))
     inner = events.where(kept & ~unmet[events.items])
     histories = histories.where(~unmet[histories.items])
 
-    is_basket = rng.random(len(teachers)) < BASKET_SHARE
-    n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(teachers)), histories.counts)
+    is_basket = rng.random(len(users)) < BASKET_SHARE
+    n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(users)), histories.counts)
     shown = _places(histories, rng, by_time=True) >= (histories.counts - n_shown)[histories.users]
-    return InnerSplit(inner, teachers, had, histories.where(shown), targets, is_basket)
+    return InnerSplit(inner, users, had, histories.where(shown), targets, is_basket)
 
 
-# Each of these gives the events that are kept, the teachers, and which of the teachers' events are targets.
+# Each of these gives the events that are kept, the queries, and which of the queries' events are targets.
 
 
 def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
@@ -99,35 +99,35 @@ def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Cod
     if kept.all():
         kept = events.times < cut
     n_kept = np.diff(offsets_of(kept.view(np.uint8))[events.offsets])
-    teachers = _some((n_kept < events.counts) & (events.counts > 1), rng)
-    theirs = events.take(teachers)
+    users = _some((n_kept < events.counts) & (events.counts > 1), rng)
+    theirs = events.take(users)
     n_at_first = rng.integers(1, theirs.counts)
-    is_cart = events.times[events.offsets[teachers]] == events.times[events.offsets[teachers + 1] - 1]
-    if np.count_nonzero(is_cart) > 0.9 * len(teachers):
+    is_cart = events.times[events.offsets[users]] == events.times[events.offsets[users + 1] - 1]
+    if np.count_nonzero(is_cart) > 0.9 * len(users):
         n_at_first = np.round(CART_SHARE * theirs.counts).astype(np.int64)
-    n_shown = np.where(n_kept[teachers] > 0, n_kept[teachers], n_at_first)
-    return kept, teachers, _places(theirs, rng, by_time=True) >= n_shown[theirs.users]
+    n_shown = np.where(n_kept[users] > 0, n_kept[users], n_at_first)
+    return kept, users, _places(theirs, rng, by_time=True) >= n_shown[theirs.users]
 
 
 def _last_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
-    teachers = _some(events.counts > 1, rng)
+    users = _some(events.counts > 1, rng)
     kept = np.ones(len(events.items), bool)
-    kept[events.offsets[teachers + 1] - 1] = False
-    return kept, teachers, ~kept[_positions(events, teachers)]
+    kept[events.offsets[users + 1] - 1] = False
+    return kept, users, ~kept[_positions(events, users)]
 
 
 def _random_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
-    teachers = _some(events.counts > 1, rng)
-    theirs = events.take(teachers)
+    users = _some(events.counts > 1, rng)
+    theirs = events.take(users)
     n_held = np.maximum(np.round(HELD_SHARE * theirs.counts), 1)
     held = _places(theirs, rng, by_time=False) < n_held[theirs.users]
     kept = np.ones(len(events.items), bool)
-    kept[_positions(events, teachers)] = ~held
-    return kept, teachers, held
+    kept[_positions(events, users)] = ~held
+    return kept, users, held
 
 
 def _some(suitable: Mask, rng: np.random.Generator) -> Codes:
-    return np.sort(rng.permutation(np.flatnonzero(suitable))[:TEACHERS]).astype(np.int32)
+    return np.sort(rng.permutation(np.flatnonzero(suitable))[:QUERIES]).astype(np.int32)
 
 
 def _positions(events: Timeline, users: Codes) -> Longs:

@@ -10,10 +10,10 @@ from fastmf.models.implicit.implicit_als import ImplicitALS
 from fastmf.models.implicit.objective import ImplicitFactors
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.models.item_regression import DRIVER_ENTRIES, events_of
+from fastmf.models.recommender.inner_fit import inner_fits
 from fastmf.models.recommender.inner_split import TASKS, task_for
-from fastmf.models.recommender.rehearsal import rehearsals
+from fastmf.models.recommender.network_selection import selected_networks
 from fastmf.models.recommender.signal_fitting import fit_peers, fit_signals
-from fastmf.models.recommender.teaching import taught_networks
 from fastmf.selection.loop import Loop
 from fastmf.selection.training import Job
 
@@ -76,8 +76,8 @@ class Recommender(Factorization):
         assert isinstance(factors, ImplicitFactors)
         signals = fit_signals(factors, backend, events, job, self.verbose)
         peers = fit_peers(events, events.counts > 0, backend, job.seed)
-        inner = rehearsals(job, backend, task, factors, self.epochs, self.verbose)
-        return Reranker(signals, peers, *taught_networks(inner, backend.n_threads, self.verbose), task)
+        inner = inner_fits(job, backend, task, factors, self.epochs, self.verbose)
+        return Reranker(signals, peers, *selected_networks(inner, backend.n_threads, self.verbose), task)
 
     @property
     def regularization_(self) -> float:

@@ -1,4 +1,4 @@
-"""Lists to learn from: for each teacher, the candidates that were hits and a sample of the others."""
+"""Lists to learn from: for each query, the candidates that were hits and a sample of the others."""
 
 from dataclasses import dataclass, fields
 
@@ -8,18 +8,18 @@ from fastmf.backends.dense import Doubles, Floats, Indices, Mask
 
 LENGTH = 32  # of a list
 MOST_HITS = 12
-DEPTH = 20  # of the NDCG that judges a function
+DEPTH = 20  # of the NDCG that judged a function
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
+class TrainingLists:
     """Every array is by list, then by place."""
 
     features: Floats
     hits: Mask
     weights: Floats  # how many candidates a place stands for; 0 if it is empty
     fixed: Floats  # a score that is not for this function to give, or NaN
-    teachers: Indices  # whose list it is
+    users: Indices  # whose list it is
 
     @classmethod
     def sampled(
@@ -28,10 +28,10 @@ class Lessons:
         hits: Mask,
         used: Mask,
         fixed: Floats,
-        teachers: Indices,
+        users: Indices,
         rng: np.random.Generator,
-    ) -> "Lessons":
-        """From `features` (feature, teacher, candidate), without the teachers who have no hit."""
+    ) -> "TrainingLists":
+        """From `features` (feature, query, candidate), without the queries who have no hit."""
         rows = np.flatnonzero(hits.any(axis=1))[:, None]
         shuffled = np.argsort(rng.random((len(rows), hits.shape[1]), np.float32), axis=1)
         is_hit = hits[rows, shuffled]
@@ -44,20 +44,20 @@ class Lessons:
         thinning = is_miss.sum(axis=1, keepdims=True) / kept_misses.sum(axis=1, keepdims=True).clip(1)
         weights = (kept_hits + kept_misses * thinning).astype(np.float32)
         chosen = np.ascontiguousarray(features[:, rows, columns].transpose(1, 2, 0))
-        return cls(chosen, kept_hits, weights, fixed[rows, columns], teachers[rows[:, 0]])
+        return cls(chosen, kept_hits, weights, fixed[rows, columns], users[rows[:, 0]])
 
     @classmethod
-    def joined(cls, parts: list["Lessons"]) -> "Lessons":
+    def joined(cls, parts: list["TrainingLists"]) -> "TrainingLists":
         return cls(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(cls)))
 
     def __len__(self) -> int:
         return len(self.hits)
 
-    def take(self, lists: Indices) -> "Lessons":
-        return Lessons(*(getattr(self, field.name)[lists] for field in fields(self)))
+    def take(self, lists: Indices) -> "TrainingLists":
+        return TrainingLists(*(getattr(self, field.name)[lists] for field in fields(self)))
 
     @property
-    def taught(self) -> Mask:
+    def trainable(self) -> Mask:
         """The places that the function scores."""
         return np.isnan(self.fixed) & (self.weights > 0)
 

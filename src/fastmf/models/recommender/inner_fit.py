@@ -1,4 +1,4 @@
-"""The signals once more, on an inner split, and the lessons that its teachers' candidates give."""
+"""The signals once more, on an inner split, and the training lists that its queries' candidates give."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,43 +22,45 @@ from fastmf.models.implicit.objective import ImplicitFactors
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.models.item_regression import events_of
 from fastmf.models.recommender.inner_split import InnerSplit, entries_of, inner_splits
-from fastmf.models.recommender.lessons import Lessons
 from fastmf.models.recommender.signal_fitting import fit_peers, fit_signals
+from fastmf.models.recommender.training_lists import TrainingLists
 from fastmf.selection.loop import Loop
 from fastmf.selection.training import Job
 
 INNER_EPOCHS = 5
 UNMET_SHARE = 0.1
-BATCH = 64  # teachers who are described at once
-ENOUGH_LISTS = 8000  # With fewer teachers, each gives up to four samples of their candidates.
+BATCH = 64  # queries who are described at once
+ENOUGH_LISTS = 8000  # With fewer queries, each gives up to four samples of their candidates.
 
 
 @dataclass(frozen=True, eq=False)
-class Rehearsal:
-    reranker: Reranker  # whose network is yet to be taught
+class InnerFit:
+    reranker: Reranker  # whose network is yet to be trained
     split: InnerSplit
-    vectors: Floats  # the teachers' factors
+    vectors: Floats  # the queries' factors
     seed: int
 
-    def lessons(self, network: Network | None, n_threads: int, verbose: bool | None) -> list[Lessons]:
+    def training_lists(
+        self, network: Network | None, n_threads: int, verbose: bool | None
+    ) -> list[TrainingLists]:
         """For new items or, given the `network` that scores those, for the users' own among them."""
         reranker = (
             self.reranker if network is None else replace(self.reranker, network=network, again=network)
         )
         eligible = Eligible(reranker.factors.items.known)
         reranker.signals.sources(eligible)  # Once, and not in each thread.
-        # A model that is saved without histories has no peers, so some lessons go without them too.
+        # A model that is saved without histories has no peers, so some training lists go without them too.
         rerankers = cycle([reranker, reranker, reranker.without_histories(), *9 * [reranker]])
         runs = slices(len(self.vectors), BATCH)
-        jobs = [partial(self._lessons_of, run, next(rerankers), eligible) for run in runs]
-        parts: list[Lessons] = []
+        jobs = [partial(self._lists_of, run, next(rerankers), eligible) for run in runs]
+        parts: list[TrainingLists] = []
         with progress("candidates", len(jobs), " batches", verbose) as advance:
             for samples in in_parallel(jobs, n_threads):
                 parts += samples
                 advance(1)
         return parts
 
-    def _lessons_of(self, run: slice, reranker: Reranker, eligible: Eligible) -> list[Lessons]:
+    def _lists_of(self, run: slice, reranker: Reranker, eligible: Eligible) -> list[TrainingLists]:
         split, repeats = self.split, reranker.again is not None
         rows = np.arange(run.start, run.stop, dtype=np.int32)
         queries = reranker.signals.queries(split.histories.take(rows), self.vectors[run])
@@ -76,14 +78,14 @@ class Rehearsal:
             hits[split.is_basket[run]] = False  # What a basket does not show would pass for new.
         rng = np.random.default_rng([self.seed, run.start])
         sample = partial(
-            Lessons.sampled, description.values, hits, candidates >= 0, fixed, split.teachers[run], rng
+            TrainingLists.sampled, description.values, hits, candidates >= 0, fixed, split.users[run], rng
         )
         return [sample() for _ in range(np.clip(ENOUGH_LISTS // len(self.vectors), 1, 4))]
 
 
-def rehearsals(
+def inner_fits(
     job: Job, backend: CpuBackend, task: str, final: ImplicitFactors, epochs: int | None, verbose: bool | None
-) -> list[Rehearsal]:
+) -> list[InnerFit]:
     """Their factors start from nothing: `init`, like the `final` ones, may have seen what is held out."""
     if backend.shape != job.backend.shape:  # The rows of the users' features are not those of a sample.
         job = replace(job, features=(None, job.features[ITEMS]))
@@ -106,11 +108,11 @@ def rehearsals(
             update = Update.of_items(described.rows_among(backend.ids[ITEMS], listed), backend.shape)
             signals = signals.folded_in(update, Context(split.kept.take, backend.n_threads))
         may_be_peer = split.kept.counts > 0
-        may_be_peer[split.teachers[split.is_basket]] = False  # They would find their whole selves.
+        may_be_peer[split.users[split.is_basket]] = False  # They would find their whole selves.
         peers = fit_peers(split.kept, may_be_peer, inner, job.seed)
-        untaught = Reranker(signals, peers, Network.linear(np.zeros(1), 0))
+        untrained = Reranker(signals, peers, Network.linear(np.zeros(1), 0))
         found.append(
-            Rehearsal(untaught, split, _vectors(signals.factors, split, backend.n_threads), job.seed)
+            InnerFit(untrained, split, _vectors(signals.factors, split, backend.n_threads), job.seed)
         )
     return found
 
@@ -125,13 +127,13 @@ def _unmet(job: Job) -> Mask:
 
 
 def _vectors(factors: SolvableFactors, split: InnerSplit, n_threads: int) -> Floats:
-    """The teachers' own or, for baskets and for those who came later, solved from what they show."""
-    vectors = factors.users.vectors[split.teachers]
-    visitors = np.flatnonzero(split.is_basket | ~factors.users.known[split.teachers]).astype(np.int32)
+    """The queries' own or, for baskets and for those who came later, solved from what they show."""
+    vectors = factors.users.vectors[split.users]
+    visitors = np.flatnonzero(split.is_basket | ~factors.users.known[split.users]).astype(np.int32)
     if len(visitors):
         events = split.histories.take(visitors)
         had = Seen.of_pairs(events.users, events.items, len(visitors))
         entries = Rows(had.offsets, had.items, np.ones(len(had.items), np.float32), None, len(factors.items))
-        histories = Histories(split.teachers[visitors], entries, 0.0, events.users, events.items, None)
+        histories = Histories(split.users[visitors], entries, 0.0, events.users, events.items, None)
         vectors[visitors] = solved_vectors(factors, histories, n_threads)
     return vectors
