@@ -18,7 +18,7 @@ import pytest
 
 from tests.spark.helpers import SETTINGS, require_spark
 
-ENVIRONMENT = os.environ.get("FASTMF_TEST_ENVIRONMENT")  # a folder `env`, packed into `env.tar` beside it
+ENVIRONMENT = os.environ.get("FASTMF_TEST_ENVIRONMENT")  # a folder `env`, packed into `env.tar.gz` beside it
 QUICK_JVM = "-XX:TieredStopAtLevel=1"
 
 
@@ -119,7 +119,7 @@ def test_a_fit_in_a_shipped_environment_survives_the_loss_of_a_worker(hosts, tmp
         "spark.scheduler.maxRegisteredResourcesWaitingTime": "300s",
         "spark.shuffle.io.maxRetries": "0",
     }
-    command = ["spark-submit", "--master", url, "--archives", f"{ENVIRONMENT}.tar#environment"]
+    command = ["spark-submit", "--master", url, "--archives", f"{ENVIRONMENT}.tar.gz#environment"]
     command += [f"--conf={name}={value}" for name, value in settings.items()]
     job = head.start(
         "job",

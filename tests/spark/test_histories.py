@@ -46,3 +46,11 @@ def test_a_larger_log_is_sampled_and_its_histories_stay_on_the_cluster(on_spark,
     for exclude_seen in (True, False):
         lists = (model.recommend(n=3, seen=seen, exclude_seen=exclude_seen) for seen in (frame, train))
         assert ordered(next(lists)) == ordered(next(lists))
+
+
+def test_returns_in_the_histories_are_netted_on_the_executors(on_spark, split, tmp_path):
+    train = split[0].append_column("quantity", [[1] * len(split[0])])
+    fastmf.ItemRegression().fit(train).save(tmp_path / "model", seen=False)
+    model = fastmf.load(tmp_path / "model")
+    seen = pa.concat_tables([train, train[::5].set_column(3, "quantity", [[-1] * len(train[::5])])])
+    assert ordered(model.recommend(n=3, seen=on_spark(seen))) == ordered(model.recommend(n=3, seen=seen))

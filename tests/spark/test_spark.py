@@ -184,3 +184,16 @@ def test_a_fit_survives_the_death_of_an_executor(frame, table):
     given = {"rank": 4, "epochs": 3, "regularization": 5.0}
     backend = SparkBackend(SparkEntries.of(frame), False, False, 1)
     assert_same(fastmf.ALS(**given).fit(backend, callback=kill), fastmf.ALS(**given).fit(table))
+
+
+def test_time_effects_are_learned_and_predicted_as_on_one_machine(on_spark, table):
+    rng = np.random.default_rng(0)
+    days = rng.integers(2, size=len(table))
+    moods = rng.normal(size=(2500, 2))[(table["userId"].to_numpy() + 5) // 10**10, days]
+    table = table.set_column(2, "rating", [table["rating"].to_numpy() + moods])
+    table = table.append_column("timestamp", [1_700_000_000 + days * 10**7])
+    frame = on_spark(table)
+    model, alone = (fastmf.BayesianALS(4, epochs=2).fit(data) for data in (frame, table))
+    predicted = fetch_table(model.predict(frame))["prediction"].to_numpy()
+    np.testing.assert_allclose(predicted, alone.predict(table), atol=0.02)
+    assert np.std(predicted - alone.predict(table.drop_columns("timestamp"))) > 0.1

@@ -31,7 +31,7 @@ from fastmf.data.timeline import SAMPLED_TIMES, Timeline, recent_counts
 BLOCK_ENTRIES = 1 << 23
 ROW_ENTRIES = 16  # A row's vector costs a task about as much as this many entries.
 CENSUS_TASKS = 8  # Each merges some pieces' ids, so an id reaches the driver at most this often.
-BLOCKS, EVENTS = 0, 1  # the keys of what is kept for each run of users
+FACTS, BLOCKS, EVENTS = range(3)  # the keys of what is kept for each run of rows
 
 
 def pieces_of(source: SparkEntries, are_counts: bool) -> Cells[Interactions]:
@@ -61,9 +61,11 @@ class _Facts:
     counts: Longs
     summary: Summary
 
-    @classmethod
-    def of(cls, side: int, block: Block) -> "_Facts":
-        return cls(block.digest, block.rows.counts, Summary.of(block.rows) if side == USERS else Summary())
+
+def _with_facts(side: int, block: Block) -> Iterator[tuple[int, _Facts | Block]]:
+    summary = Summary.of(block.rows) if side == USERS else Summary()
+    yield FACTS, _Facts(block.digest, block.rows.counts, summary)
+    yield BLOCKS, block
 
 
 class SparkBackend(Backend):
@@ -107,9 +109,9 @@ class SparkBackend(Backend):
         cuts, n_items = self._cuts(self._n_events), self.shape[ITEMS]
         keeps_events, are_counts = self._keeps_events, self._implicit  # A closure cannot carry `self`.
 
-        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, Block | Share]]:
+        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, _Facts | Block | Share]]:
             entries, run = Share.joined(shares), slice(*cuts[at : at + 2].tolist())
-            yield BLOCKS, merging.block(entries, run, n_items)
+            yield from _with_facts(USERS, merging.block(entries, run, n_items))
             if keeps_events:
                 events = entries.take(entries.values > 0) if are_counts else entries
                 yield EVENTS, replace(events, rows=events.rows + np.int32(run.start), weights=None)
@@ -118,7 +120,7 @@ class SparkBackend(Backend):
         kept = self._held.enter_context(shares.grouped(len(cuts) - 1, build).kept())
         self._events = cast(Cells[Share], kept.under(EVENTS))
         try:
-            self._add_side(cast(Cells[Block], kept.under(BLOCKS)))
+            self._add_side(kept)
         except RepeatedPairError as error:
             raise ValueError(merging.complaint(describe_pair(*self.ids, *error.args))) from None
 
@@ -129,18 +131,19 @@ class SparkBackend(Backend):
             for block in blocks:
                 yield from block.by_column().dealt(cuts)
 
-        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, Block]]:
-            yield BLOCKS, Merging().block(Share.joined(shares), slice(*cuts[at : at + 2].tolist()), n_users)
+        def build(at: int, shares: list[Share]) -> Iterator[tuple[int, _Facts | Block]]:
+            run = slice(*cuts[at : at + 2].tolist())
+            return _with_facts(ITEMS, Merging().block(Share.joined(shares), run, n_users))
 
         blocks = self._blocks[USERS].map(deal).grouped(len(cuts) - 1, build)
         self._add_side(self._held.enter_context(blocks.kept()))
         users, items = (np.concatenate([block.counts for block in self._facts[side]]) for side in SIDES)
         self._counts = users, items
 
-    def _add_side(self, blocks: Cells[Block]) -> None:
-        side = len(self._blocks)
-        self._blocks.append(blocks)
-        self._facts.append(list(blocks.each(partial(_Facts.of, side)).fetch(8 * self.shape[side])))
+    def _add_side(self, kept: Cells[Result]) -> None:
+        n_rows = self.shape[len(self._blocks)]
+        self._blocks.append(cast(Cells[Block], kept.under(BLOCKS)))
+        self._facts.append(list(cast(Cells[_Facts], kept.under(FACTS)).fetch(8 * n_rows)))
 
     def _trend(self) -> Floats:
         step, n_items = 1 + int(self._n_events.sum()) // SAMPLED_TIMES, self.shape[ITEMS]

@@ -1,7 +1,7 @@
 """Python objects of any size in a Spark DataFrame, by the calls that every Spark and Spark Connect have.
 
 An object is pickled and cut into small rows, so that no row, Arrow batch or job's result grows with it.
-A ValueError or TypeError, which means a fault in the data, travels on as an object and is raised by whoever
+A ValueError or TypeError, which means faulty data, travels on under the key 0 and is raised by whoever
 reads it. Raised in a task, it would be tried again and reach the user wrapped in a Java stack trace.
 """
 
@@ -11,7 +11,7 @@ import math
 import pickle
 import re
 import secrets
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -31,8 +31,9 @@ T = TypeVar("T")
 U = TypeVar("U")
 Batches = Iterator[pa.RecordBatch]
 
-SCHEMA = "key int, place long, digest long, n_parts int, content binary"
+SCHEMA = "key int, place long, digest long, n_bytes long, content binary"
 PART_BYTES = 1 << 14  # Spark 3.5 puts 10,000 rows in an Arrow batch, whatever their size.
+BATCH_BYTES = 1 << 22
 MARKED_PARTS = 16  # A fetch is planned from the place of every so-manyth part.
 FETCH_BYTES = 1 << 27  # for one job, which Spark's default heap of 1 GB must hold a few times over
 
@@ -42,11 +43,13 @@ CHANGED = (
 
 
 class Part(NamedTuple):
+    """A row, or several that follow each other."""
+
     key: int
     place: int  # rises through the partitions, and within each
     digest: int  # of the object
-    n_parts: int
-    content: bytes
+    n_bytes: int  # of the object
+    content: bytes | memoryview
 
 
 @dataclass(frozen=True)
@@ -165,21 +168,22 @@ def _packed(work: Callable[[Batches], Iterable[tuple[int, object]]], batches: Ba
     from pyspark import TaskContext
 
     place = TaskContext.get().partitionId() << 40
-    for key, content in _with_fault(partial(work, batches)):
-        pickled = pickle.dumps(content, pickle.HIGHEST_PROTOCOL)
+    for key, one in _with_fault(partial(work, batches)):
+        pickled = pickle.dumps(one, pickle.HIGHEST_PROTOCOL)
         digest = xxhash.xxh3_64_intdigest(pickled, seed=place) >> 1
-        n_parts = math.ceil(len(pickled) / PART_BYTES)
-        for first in range(0, n_parts, 256):
-            numbers = range(first, min(first + 256, n_parts))
+        for start in range(0, len(pickled), BATCH_BYTES):
+            content = pa.py_buffer(pickled)[start : start + BATCH_BYTES]
+            offsets = np.append(np.arange(0, len(content), PART_BYTES), len(content)).astype(np.int32)
+            n_rows = len(offsets) - 1
             columns = [
-                pa.repeat(pa.scalar(key, pa.int32()), len(numbers)),
-                pa.array([place + at for at in numbers], pa.int64()),
-                pa.repeat(pa.scalar(digest, pa.int64()), len(numbers)),
-                pa.repeat(pa.scalar(n_parts, pa.int32()), len(numbers)),
-                pa.array([pickled[at * PART_BYTES : (at + 1) * PART_BYTES] for at in numbers], pa.binary()),
+                np.full(n_rows, key, np.int32),
+                np.arange(place, place + n_rows),
+                np.full(n_rows, digest),
+                np.full(n_rows, len(pickled)),
+                pa.Array.from_buffers(pa.binary(), n_rows, [None, pa.py_buffer(offsets), content]),
             ]
             yield pa.RecordBatch.from_arrays(columns, list(Part._fields))
-        place += n_parts
+            place += n_rows
     deque(batches, maxlen=0)  # Spark starts a new Python process after one that leaves input unread.
 
 
@@ -191,9 +195,16 @@ def _with_fault(work: Callable[[], Iterable[tuple[int, object]]]) -> Iterator[tu
 
 
 def _parts(batches: Batches) -> Iterator[Part]:
-    for batch in batches:
-        for start in range(0, len(batch), 256):
-            yield from map(Part, *batch.slice(start, 256).to_pydict().values())
+    """Rows that follow each other in an object are one part, which looks into the batch's memory."""
+    for batch in filter(len, batches):
+        keys, places, digests, sizes = (batch.column(at).to_numpy() for at in range(4))
+        contents = batch.column(4).cast(pa.large_binary())
+        offsets = np.frombuffer(contents.buffers()[1], np.int64)[contents.offset :]
+        memory = memoryview(contents.buffers()[2])
+        breaks = np.flatnonzero((digests[1:] != digests[:-1]) | (np.diff(places) != 1)) + 1
+        for first, stop in pairwise([0, *breaks, len(batch)]):
+            content = memory[offsets[first] : offsets[stop]]
+            yield Part(int(keys[first]), int(places[first]), int(digests[first]), int(sizes[first]), content)
 
 
 def _collected(frame: DataFrame) -> list[Part]:
@@ -208,9 +219,11 @@ def _objects(parts: Iterable[Part]) -> Iterator[T]:
 def _cells(parts: Iterable[Part]) -> Iterator[Cell[T]]:
     """Each object, once its last part has come."""
     begun: dict[int, list[Part]] = defaultdict(list)
+    received: Counter[int] = Counter()
     for part in parts:
         begun[part.digest].append(part)
-        if len(begun[part.digest]) == part.n_parts:
+        received[part.digest] += len(part.content)
+        if received[part.digest] == part.n_bytes:
             yield _joined(begun.pop(part.digest))
     if begun:
         raise ValueError(CHANGED)
@@ -218,7 +231,8 @@ def _cells(parts: Iterable[Part]) -> Iterator[Cell[T]]:
 
 def _joined(parts: list[Part]) -> Cell[T]:
     parts.sort(key=attrgetter("place"))
-    content = pickle.loads(b"".join(part.content for part in parts))
+    pickled = parts[0].content if len(parts) == 1 else b"".join(part.content for part in parts)
+    content = pickle.loads(pickled)
     if isinstance(content, Exception):
         raise content
     return Cell(parts[0].key, parts[0].place, content)

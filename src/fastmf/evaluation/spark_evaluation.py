@@ -9,7 +9,7 @@ from fastmf._system.threads import thread_count
 from fastmf.backends.base import ITEMS, SIDES, USERS
 from fastmf.backends.spark import census_of, pieces_of
 from fastmf.backends.spark_cluster import Cluster
-from fastmf.data.ids.index import Ids
+from fastmf.data.interactions import Interactions
 from fastmf.data.read.reading import as_interactions
 from fastmf.data.read.spark_frames import SparkEntries, is_spark
 from fastmf.evaluation.tally import Judgement
@@ -29,7 +29,7 @@ def judged_on_spark(
     if is_spark(seen):
         seen_on_spark = seen_entries(seen, model)
         check_id_types(seen_on_spark, catalog)
-        seen = no_entries(catalog)
+        seen = no_entries(seen_on_spark, catalog.user_index, catalog.item_index)
     elif seen is not None:
         seen = as_interactions(seen, like=catalog)
     left_out_by(model, exclude_seen, seen)  # It reports bad options before any work.
@@ -46,7 +46,8 @@ def judged_on_spark(
         if seen_on_spark is not None:
             seen_pieces = pieces_of(seen_on_spark, are_counts=False)
             dealt = dealt.union(blocks.deal("seen", seen_pieces, catalog.item_index, cluster))
-        parcel = cluster.send(partial(_judged, model, blocks, items, exclude_seen, seen, judge))
+        like = no_entries(held, *census.ids)
+        parcel = cluster.send(partial(_judged, model, blocks, like, exclude_seen, seen, judge))
         parts = list(dealt.grouped(len(blocks), lambda block, rows: parcel.open()(block, rows)).fetch())
     if not any(has_weight for _, has_weight in parts):
         raise ValueError(NOTHING_TO_SCORE)
@@ -56,7 +57,7 @@ def judged_on_spark(
 def _judged(
     model: FittedModel,
     blocks: UserBlocks,
-    items: Ids,
+    like: Interactions,
     exclude_seen: bool,
     seen: Data | None,
     judge: Judge,
@@ -64,13 +65,13 @@ def _judged(
     dealt: list[Labelled],
 ) -> Iterator[tuple[int, tuple[Judgement, bool]]]:
     """With whether any entry has weight. A block without an entry is no fault, and gives nothing."""
-    held = blocks.gathered(block, "held", dealt, items)
+    held = blocks.gathered(block, "held", dealt, like)
     if model.catalog.implicit:
         held = held.take(held.values > 0)
     if len(held) == 0:
         return
-    if any(label == "seen" for label, _ in dealt):
-        seen = blocks.gathered(block, "seen", dealt, model.catalog.item_index)
+    if isinstance(seen, Interactions) and any(label == "seen" for label, _ in dealt):
+        seen = blocks.gathered(block, "seen", dealt, seen)
     catalog, left_out = left_out_by(model, exclude_seen, seen)
     holdout = Holdout.of(replace(held, weights=None), catalog, left_out, thread_count(None))
     has_weight = held.weights is None or bool(held.weights.any())

@@ -72,13 +72,12 @@ class UserBlocks:
 
         return pieces.map(deal)
 
-    def gathered(self, block: int, label: str, dealt: list[Labelled], items: Ids) -> Interactions:
-        """The reverse of `deal`, for one block."""
+    def gathered(self, block: int, label: str, dealt: list[Labelled], like: Interactions) -> Interactions:
+        """The reverse of `deal`, for one block. `like` has the items, and says what the values mean."""
         shares = [share for its_label, share in dealt if its_label == label]
         rows = Share.joined(shares or [Share.empty()])
-        return Interactions(
-            self.ids(block), items, rows.rows, rows.columns, rows.values, rows.weights, rows.times
-        )
+        codes = replace(like, user_index=self.ids(block), user_codes=rows.rows, item_codes=rows.columns)
+        return replace(codes, values=rows.values, weights=rows.weights, times=rows.times)
 
 
 def seen_entries(seen: DataFrame, model: FittedModel) -> SparkEntries:
@@ -87,9 +86,11 @@ def seen_entries(seen: DataFrame, model: FittedModel) -> SparkEntries:
     return SparkEntries.of(seen, like=model.catalog.layout).only(*roles)
 
 
-def no_entries(catalog: Catalog) -> Interactions:
+def no_entries(source: SparkEntries, users: Ids, items: Ids) -> Interactions:
+    """It stands for `source` until a block's rows have been gathered."""
     none = Share.empty()
-    return Interactions(catalog.user_index, catalog.item_index, none.rows, none.columns, none.values)
+    empty = Interactions(users, items, none.rows, none.columns, none.values)
+    return replace(empty, columns=source.columns, is_implicit=source.is_implicit)
 
 
 def check_id_types(source: SparkEntries, catalog: Catalog) -> None:
@@ -114,7 +115,8 @@ def lists_on_spark(model: FittedModel, users: IdList | None, n: int, rules: Rule
     # Trying no user here reports bad options at once, and gives the result's types.
     reads_seen = rules.exclude_seen or (model.scorer.READS_HISTORIES and catalog.timeline is None)
     check_id_types(source, catalog)
-    rules = replace(rules, seen=no_entries(catalog) if reads_seen else None)
+    like = no_entries(source, catalog.user_index, catalog.item_index)
+    rules = replace(rules, seen=like if reads_seen else None)
     example = as_table(Lists(model, 1).for_users([], n, rules, unknown))
     types = dict(zip(example.column_names, example.schema.types, strict=True)) | {"user": asked.take([]).type}
     schema = pa.schema({name: SPARK_TYPES.get(kind, kind) for name, kind in types.items()})
@@ -141,9 +143,10 @@ def _lists(
 ) -> Batches:
     dealt: list[Labelled]
     for block, dealt in groups(batches):
-        seen = blocks.gathered(block, "seen", dealt, model.catalog.item_index)
-        its_rules = rules if rules.seen is None else replace(rules, seen=seen)
-        users = seen.user_index.take(np.arange(len(seen.user_index)))
+        its_rules = rules
+        if isinstance(rules.seen, Interactions):
+            its_rules = replace(rules, seen=blocks.gathered(block, "seen", dealt, rules.seen))
+        users = blocks.users.take(np.arange(blocks.cuts[block], blocks.cuts[block + 1]))
         for batch in Lists(model, thread_count(None)).for_users(users, n, its_rules, "fallback"):
             yield batch.cast(schema)
 
