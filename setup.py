@@ -2,6 +2,7 @@
 
 import os
 import platform
+import subprocess
 import sys
 import sysconfig
 import tempfile
@@ -40,12 +41,13 @@ GCC_FLAGS = {
     "avx512": ["-mavx512f", "-mavx512dq", "-mavx512vl", "-mavx512bw", "-mavx512vnni", "-mfma"],
 }
 MSVC_FLAGS = {"all": ["/O2", "/fp:precise", "/utf-8"], "avx2": ["/arch:AVX2"], "avx512": ["/arch:AVX512"]}
-X86 = platform.machine().lower() in ("x86_64", "amd64")
+# A cross-compilation names its target in this variable of Python's.
+X86 = os.environ.get("_PYTHON_HOST_PLATFORM", platform.machine()).lower().endswith(("x86_64", "amd64"))
 # One wheel serves Python 3.11 and later. Free-threaded builds have no such interface.
 STABLE_ABI = not sysconfig.get_config_var("Py_GIL_DISABLED")
 NO_OPENMP = """fastmf needs a C compiler with OpenMP, and a small OpenMP program did not build.
   Linux:   use GCC, or give Clang its runtime (Debian: apt install libomp-dev)
-  macOS:   brew install libomp, then
+  macOS:   brew install gcc@14 and export CC=gcc-14; or, for Apple's Clang, brew install libomp and
            export CPPFLAGS="-I$(brew --prefix libomp)/include" LDFLAGS="-L$(brew --prefix libomp)/lib"
   Windows: install Visual Studio's C++ build tools"""
 OLD_GCC = "fastmf needs GCC 10 or later, or Clang. Install one and name it, as in: CC=gcc-12 pip install ."
@@ -60,10 +62,12 @@ class BuildKernels(build_ext):
     def build_extensions(self):
         if self.compiler.compiler_type == "msvc":
             flags, compiling, linking = MSVC_FLAGS, ["/openmp"], []
-        elif sys.platform == "darwin":
+        elif sys.platform == "darwin" and self.is_clang():  # Apple's has no -fopenmp of its own.
             flags, compiling, linking = GCC_FLAGS, ["-Xpreprocessor", "-fopenmp"], ["-lomp"]
         else:
             flags, compiling, linking = GCC_FLAGS, ["-fopenmp"], ["-fopenmp"]
+        if flags is GCC_FLAGS and self.is_clang():
+            compiling += ["-Wno-ignored-optimization-argument", "-Wno-unused-function", "-Wno-parentheses"]
         for program, message in REQUIREMENTS.items():
             self.require(program, message, compiling, linking)
 
@@ -82,6 +86,9 @@ class BuildKernels(build_ext):
             extension.extra_compile_args = [*flags["all"], *target, *compiling, *overrides]
             extension.extra_link_args = [*linking, *overrides]
         super().build_extensions()
+
+    def is_clang(self):
+        return "clang" in subprocess.check_output([*self.compiler.compiler_so, "--version"], text=True)
 
     def require(self, program, message, compiling, linking):
         with tempfile.TemporaryDirectory() as folder:

@@ -1,9 +1,10 @@
-"""Checks an installed fastmf as a user meets it: train with the command, then load and predict."""
+"""Checks an installed fastmf as a user meets it: train by command, load, predict, and run the README."""
 
 import subprocess
 import sys
 import sysconfig
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ import fastmf
 CHECKOUT = Path(__file__).resolve().parents[1]
 sys.path.append(str(CHECKOUT))
 from bench import datasets  # noqa: E402
+from tests.pages import run_samples  # noqa: E402
 
 assert not Path(fastmf.__file__).is_relative_to(CHECKOUT / "src"), "fastmf comes from the checkout"
 command = Path(sysconfig.get_path("scripts")) / "fastmf"
@@ -36,3 +38,11 @@ for method in ("als", "sgd"):
         error = np.sqrt(np.mean((model.predict(list(map(int, users)), item_ids) - ratings) ** 2))
     print(f"{method} on {source.name}: training RMSE {error:.3f}, the ratings' spread {ratings.std():.3f}")
     assert error < 0.9 * ratings.std()
+
+with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
+    names = ["ann", "bo", *(f"user {number}" for number in range(78))]
+    pairs = [(user, item) for user in range(80) for item in range(50) if (user * 7 + item) % 3]
+    rows = [f"{names[user]},{item},{1 + user * item % 5}\n" for user, item in pairs]
+    Path("ratings.csv").write_text("".join(["user,item,rating\n", *rows]))
+    run_samples(CHECKOUT / "README.md")
+print("the README's examples ran")

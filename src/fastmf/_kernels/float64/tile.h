@@ -1,6 +1,6 @@
 /* The register tile for float64, in loops that the compiler vectorizes. */
 #pragma once
-#include "../simd.h"
+#include "simd.h"
 
 #ifdef _MSC_VER
 #define ACROSS_LANES
