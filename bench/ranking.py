@@ -221,14 +221,18 @@ def ease():
     on_gowalla({"fastmf": partial(fastmf_lists, "Recommender"), "EASE, ridge 60": partial(ease_lists, 60)})
 
 
-def call():
+def one_user_calls():
     train = gowalla()[0]
     model = fastmf.Recommender(n_threads=THREADS).fit(train)
     baskets = train.groupby("user").item.unique()[::30]
-    rows = {
+    return {
         "recommend": per_call(lambda user: model.recommend([user]), baskets.index.tolist()),
         "recommend_for": per_call(model.recommend_for, [items.tolist() for items in baskets]),
     }
+
+
+def call():
+    rows = one_user_calls()
     show(
         "Gowalla: the median call for one user",
         {name: {"ms": 1e3 * row["seconds"]} for name, row in rows.items()},

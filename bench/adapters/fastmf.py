@@ -219,6 +219,13 @@ def growth(case, method):
     return result | {"entries": len(table), "top 10, seconds": ranking["seconds"], "rows": rows}
 
 
+def per_entry(case, method):
+    """An epoch's seconds for each entry."""
+    matrix = case.ratings().matrix()
+    model = _model(case, method, rank=case.rank, epochs=case.epochs, **FIXED[method])
+    return per_epoch(_fit(model, matrix), _ends(model))["seconds"] / matrix.nnz
+
+
 def threads(case, method):
     model = _model(case, method, rank=case.rank, epochs=case.epochs, **FIXED[method])
     result = per_epoch(_fit(model, case.ratings().matrix()), _ends(model))

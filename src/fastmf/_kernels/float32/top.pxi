@@ -75,6 +75,21 @@ cdef inline vec exact_products(const Search* s, const float* query, const int32_
     return vfold(sums)
 
 
+cdef inline void prefetch_hopefuls(const Search* s, const Block* b, Py_ssize_t index,
+                                   uint64_t slots) noexcept nogil:
+    """Those of all the queries at once, so that the waits for memory overlap."""
+    cdef uint64_t lanes = 0
+    cdef int32_t label
+    while slots:
+        lanes |= b.queries[lowest_bit(slots)].hopefuls
+        slots &= slots - 1
+    while lanes:
+        label = max(s.labels[index * PANEL + lowest_bit(lanes)], 0)
+        lanes &= lanes - 1
+        prefetch(b.excluded + label)
+        prefetch_row(<const float*>(s.vectors + label * s.vector_stride), round_up(s.rank, LINE))
+
+
 cdef void score_hopefuls(const Search* s, Query* q, Py_ssize_t index,
                          const uint64_t* excluded) noexcept nogil:
     cdef const Panel* panel = <const Panel*>(s.panels + index * s.panel_stride)
@@ -137,6 +152,7 @@ cdef void search_block(const Search* s, Block* b, Py_ssize_t active) noexcept no
             slots |= bound_tile(s, b, slot, panel, TILE_ROWS)
         for slot in range(active // TILE_ROWS * TILE_ROWS, active):
             slots |= bound_tile(s, b, slot, panel, 1)
+        prefetch_hopefuls(s, b, panel, slots)
         while slots:
             score_hopefuls(s, b.queries + lowest_bit(slots), panel, b.excluded)
             slots &= slots - 1

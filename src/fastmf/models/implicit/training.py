@@ -21,8 +21,8 @@ from fastmf.selection.warm_path import PathTraining
 
 class ImplicitAlternation(PathTraining):
     RATINGS = False
-    TOLERANCE = 2e-3  # The lists settle long before the loss does.
-    STATE = (*PathTraining.STATE, "priors", "floor", "by_popularity")
+    TOLERANCE = 3.5e-3  # The lists settle long before the loss does.
+    STATE = (*PathTraining.STATE, "priors", "floor", "item_gram", "by_popularity")
 
     def __init__(
         self, job: Job, rank: int, objective: Objective, exact: bool, by_popularity: bool = False
@@ -31,6 +31,7 @@ class ImplicitAlternation(PathTraining):
         super().__init__(job, rank, False, starting_spread(rank, objective.nonnegative))
         self.objective, self.exact, self.by_popularity = objective, exact, by_popularity
         self.floor = 0.0  # the least strength of a dimension when the next epoch begins
+        self.item_gram = np.zeros((0, 0))  # as the last epoch left it
         self.start_alternating(job.init, objective.nonnegative)
         self.priors: dict[int, PriorMean] = {}
         for side, features in enumerate(job.features):
@@ -50,7 +51,7 @@ class ImplicitAlternation(PathTraining):
                 self.solve(USERS, self.diagonalized_gram(ITEMS))
             user_gram = self.diagonalized_gram(USERS)
         self.solve(ITEMS, user_gram)
-        item_gram = self.diagonalized_gram(ITEMS)
+        self.item_gram = item_gram = self.diagonalized_gram(ITEMS)
         users_objective = self.solve(USERS, item_gram)
         # The users' objective holds ‖U‖² − 2 U·means already.
         priors = sum(prior.penalty(with_rows=side == ITEMS) for side, prior in self.priors.items())
@@ -102,7 +103,7 @@ class ImplicitAlternation(PathTraining):
 
     def balanced_user_gram(self) -> Doubles:
         """Take the basis with the least penalty, in which the users' Gram matrix is diagonal too."""
-        grams = [self.gram(side) for side in SIDES]
+        grams = [self.gram(USERS), self.item_gram if self.item_gram.size else self.gram(ITEMS)]
         bases = balanced_basis(grams, self.objective.nonnegative, self.floor)
         self.floor = 0.0
         for side, basis in enumerate(bases):
