@@ -28,19 +28,24 @@ class Summary:
         return total
 
     @classmethod
-    def _of_part(cls, values: Floats, given_weights: Floats | None) -> "Summary":
-        weights = np.ones(len(values)) if given_weights is None else given_weights.astype(np.float64)
-        weight = float(weights.sum())
+    def _of_part(cls, values: Floats, weights: Floats | None) -> "Summary":
         deviations = values.astype(np.float64)
-        mean = float(deviations @ weights) / (weight or 1)
-        deviations -= mean
+        if weights is None:
+            weighed = weight = weight_squares = len(values)
+            mean = float(deviations.mean())
+            deviations -= mean
+        else:
+            exact = weights.astype(np.float64)
+            weighed, weight, weight_squares = int(np.count_nonzero(weights)), exact.sum(), exact @ exact
+            mean = float(deviations @ exact / (weight or 1))
+            deviations = (deviations - mean) * np.sqrt(exact)
         return cls(
             count=len(values),
-            weighed=len(values) if given_weights is None else int(np.count_nonzero(weights)),
-            weight=weight,
-            weight_squares=float(weights @ weights),
+            weighed=weighed,
+            weight=float(weight),
+            weight_squares=float(weight_squares),
             mean=mean,
-            squares=float(deviations**2 @ weights),
+            squares=float(np.einsum("i,i", deviations, deviations)),
             low=float(values.min()),
             high=float(values.max()),
         )

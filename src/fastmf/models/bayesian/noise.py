@@ -39,7 +39,7 @@ def noise_levels(errors: Doubles, counts: Longs) -> tuple[Floats, float]:
         return float((errors / (counts + degrees)).sum() / (counts / (counts + degrees)).sum())
 
     some = np.flatnonzero(counts)
-    some = some[:: 1 + len(some) // 2048]
+    some = some[:: 1 + len(some) // 1024]
     lengths, repeats = np.unique(counts[some], return_counts=True)
 
     def evidence(degrees: float) -> float:

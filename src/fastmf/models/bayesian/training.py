@@ -28,7 +28,7 @@ WARM_UP = 2  # epochs for which the first variances and the first noise are held
 TRIAL = 7  # epochs that new dimensions get before they can be pruned
 REWEIGHING = (6, 12, 24, 48)  # the epochs after which the noise levels are estimated
 PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
-CONVERGED = 5e-5  # when an epoch moves typical predictions by less than this share of the noise
+CONVERGED = 1e-4  # when an epoch moves typical predictions by less than this share of the noise
 
 
 @dataclass(frozen=True)
@@ -278,9 +278,7 @@ class Variational(Training):
 
     @property
     def converged(self) -> bool:
-        # The ridges of side features creep on long after the predictions have stopped improving.
-        with_features = any(posterior.given for posterior in self.posteriors)
-        return len(self.losses) > self.trial.end and self.change < CONVERGED * (2 if with_features else 1)
+        return len(self.losses) > self.trial.end and self.change < CONVERGED
 
     @property
     def is_cut_short(self) -> bool:
