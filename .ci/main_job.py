@@ -44,5 +44,7 @@ with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(fo
     pairs = [(user, item) for user in range(80) for item in range(50) if (user * 7 + item) % 3]
     rows = [f"{names[user]},{item},{1 + user * item % 5}\n" for user, item in pairs]
     Path("ratings.csv").write_text("".join(["user,item,rating\n", *rows]))
+    rows = [f"{user},S{item},2024-{1 + user * item % 12:02}-15\n" for user, item in pairs]
+    Path("orders.csv").write_text("".join(["customer,sku,date\n", *rows]))
     run_samples(CHECKOUT / "README.md")
 print("the README's examples ran")

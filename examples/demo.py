@@ -1,4 +1,4 @@
-"""Train on 100,000 real MovieLens ratings with nothing tuned, and predict some that were held out."""
+"""Train on 100,000 real MovieLens ratings with nothing tuned, predict some, and make a list."""
 
 import time
 
@@ -25,3 +25,10 @@ predicted, spread = model.predict(sample.userId, sample.movieId, return_std=True
 print(f"{'user':>4}  {'movie':<44} {'rated':>5}  predicted")
 for row, mean, std in zip(sample.itertuples(), predicted, spread, strict=True):
     print(f"{row.userId:>4}  {row.title:<44.44} {row.rating:>5.1f}  {mean:.1f} ± {std:.1f}")
+
+watched = ratings[["userId", "movieId", "timestamp"]]
+titles = ratings.groupby("movieId").title.first()
+lists = fastmf.Recommender().fit(watched)
+print("\nFor a visitor who has just watched Toy Story and Aladdin:")
+for movie in lists.recommend_for([1, 588], n=5)["item"].to_pylist():
+    print(" ", titles[movie])

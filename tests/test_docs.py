@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 
 import fastmf
+from tests.logs import write_shop_files
 from tests.pages import PAGES, SHOP_PAGE, SPARK_PAGE, run_samples
 from tests.samples import planted
 
@@ -21,6 +22,7 @@ MODULES = [path for path in sorted(SOURCE.rglob("*.py")) if b">>>" in path.read_
 def sample_files(tmp_path, monkeypatch):
     """The files that the samples name."""
     monkeypatch.chdir(tmp_path)
+    write_shop_files()
     ratings = pd.DataFrame(planted(80, 50))
     ratings["user"] = np.array(["ann", "bo", *(f"user {n}" for n in range(78))])[ratings["user"]]
     for name in ("ratings.csv", "2024.csv.gz"):
