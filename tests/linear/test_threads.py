@@ -5,16 +5,13 @@ import pytest
 import scipy.linalg  # noqa: F401  Loads SciPy's BLAS.
 from numpy.testing import assert_array_equal
 from scipy import sparse
-from threadpoolctl import threadpool_info, threadpool_limits
+from threadpoolctl import threadpool_limits
 
 from fastmf import LinearRegression, lstsq
 from fastmf._system import limits
 from fastmf.linear import minimum_norm
 from tests.linear.oracle import with_condition
-
-
-def blas_counts():
-    return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+from tests.system.test_blas_limit import blas_counts
 
 
 @pytest.fixture

@@ -31,19 +31,21 @@ class Summary:
     def _of_part(cls, values: Floats, weights: Floats | None) -> "Summary":
         deviations = values.astype(np.float64)
         if weights is None:
-            weighed = weight = weight_squares = len(values)
+            weighed = len(values)
+            weight = weight_squares = float(weighed)
             mean = float(deviations.mean())
             deviations -= mean
         else:
             exact = weights.astype(np.float64)
-            weighed, weight, weight_squares = int(np.count_nonzero(weights)), exact.sum(), exact @ exact
+            weighed = int(np.count_nonzero(weights))
+            weight, weight_squares = float(exact.sum()), float(exact @ exact)
             mean = float(deviations @ exact / (weight or 1))
             deviations = (deviations - mean) * np.sqrt(exact)
         return cls(
             count=len(values),
             weighed=weighed,
-            weight=float(weight),
-            weight_squares=float(weight_squares),
+            weight=weight,
+            weight_squares=weight_squares,
             mean=mean,
             squares=float(np.einsum("i,i", deviations, deviations)),
             low=float(values.min()),
