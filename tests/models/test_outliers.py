@@ -63,8 +63,14 @@ def test_a_store_is_sieved_like_a_table(method, tmp_path, monkeypatch):
         lambda x, item: np.array([1, 2, 3, 5])[np.digitize(x, [-1, 0, 2])],
         lambda x, item: np.random.default_rng(0).poisson(0.7, len(x)),
         lambda x, item: x + 1000 * (item == 7),
+        lambda x, item: np.array([1, 3, 10])[np.digitize(x, [1, 2])],
+        lambda x, item: np.array([1, 9, 10])[np.digitize(x, [-1.7, -0.3])],
+        lambda x, item: x + 20 * (x > 1.5),
     ],
-    ids=["normal", "long tail", "rare ones", "uneven steps", "counts", "an item's own scale"],
+    ids=[
+        *("normal", "long tail", "rare ones", "uneven steps", "counts", "an item's own scale"),
+        *("view, cart, purchase", "a far lowest level", "two modes"),
+    ],
 )
 def test_other_scales_are_kept_whole(scale):
     data = planted()
@@ -72,6 +78,13 @@ def test_other_scales_are_kept_whole(scale):
     with warnings.catch_warnings(action="error"):
         model = fastmf.ALS(2, regularization=1).fit(data | {"rating": ratings})
     assert model._fitted.catalog.bounds == pytest.approx((ratings.min(), ratings.max()))
+
+
+def test_a_typo_is_told_from_a_far_level_of_the_scale():
+    data = planted()
+    data["rating"] = np.array([1.0, 3, 10])[np.digitize(data["rating"], [13, 14])]
+    with pytest.warns(UserWarning, match="1 of .* from 1 to 10.*9999"):
+        fastmf.ALS(2, regularization=1).fit(spoiled(data, [9999], 0)[0])
 
 
 def test_a_negative_code_is_told_from_the_end_of_a_long_scale():

@@ -1,7 +1,8 @@
 """Ratings far outside the scale: typos, and codes such as 99 or -1 for "no answer".
 
 From the middle of the sorted values outwards, the scale ends at the first gap that is wide beside what lies
-before it. A long tail has no such gap, and is left to the noise model.
+before it. A long tail has no such gap, and is left to the noise model. A scale may have a gap too, as in
+1, 3, 10: its far values come where the others are high, while typos and codes come anywhere.
 """
 
 from functools import partial
@@ -9,14 +10,18 @@ from functools import partial
 import numpy as np
 
 from fastmf._system.warning import warn
-from fastmf.backends.base import ITEMS, USERS, Backend
-from fastmf.backends.dense import Doubles, Floats
+from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
+from fastmf.backends.dense import Doubles, Floats, Longs
 from fastmf.backends.sieve import Sieve, sieved
 from fastmf.data.matrix import Rows
+from fastmf.selection.baseline import Baseline
 
 MIN_ENTRIES = 100  # Fewer show no scale.
 MIN_OWN_SCALE = 5  # An item with so many far values, and hardly any others, has a scale of its own.
 N_NAMED = 5
+WIDEST_STEP = 12  # of a scale, in widths of the part before it
+LEAST_LIFT = 1 / 3  # in standard deviations of the biases
+MOST_TYPOS = 0.02  # of the values. Codes may be more, but they repeat.
 
 
 def upper_fence(values: Doubles, first: int) -> float:
@@ -50,12 +55,47 @@ def fences(values: Doubles) -> Sieve:
     return Sieve(low, high)
 
 
+def is_on_scale(backend: Backend, clean: Backend, baseline: Baseline, beyond: Sieve, sign: int) -> bool:
+    """Whether the values in `beyond` are many and varied, or come where the `clean` ones lean that way."""
+    values = backend.sampled_values
+    distinct = np.unique(values[(values > beyond.low) & (values < beyond.high)])
+    if len(distinct) > max(MOST_TYPOS * len(values), 20):
+        return True
+
+    lift = variance = chance_variance = 0.0
+    for side, biases in zip(SIDES, baseline.biases, strict=True):
+        n_far = backend.per_row(side, partial(_count, beyond), np.empty(len(biases), np.int64))
+        if not n_far.any():
+            return False
+        centred = biases - np.average(biases, weights=clean.counts[side])
+        spread = np.average(centred**2, weights=clean.counts[side])
+        shares = n_far / n_far.sum()
+        lift += sign * shares @ centred
+        variance += spread
+        chance_variance += spread * shares @ shares
+    return bool(lift > max(LEAST_LIFT * variance**0.5, 4 * chance_variance**0.5))
+
+
+def widened(sieve: Sieve, backend: Backend, clean: Backend) -> Sieve:
+    """With each fence moved past the far values that belong to the scale."""
+    baseline = Baseline.of(clean)
+    reach = WIDEST_STEP * (clean.summary.high - clean.summary.low)
+    below = Sieve(clean.summary.low - reach, clean.summary.low)
+    above = Sieve(clean.summary.high, clean.summary.high + reach)
+    low = below.low if is_on_scale(backend, clean, baseline, below, sign=-1) else sieve.low
+    high = above.high if is_on_scale(backend, clean, baseline, above, sign=1) else sieve.high
+    return Sieve(low, high)
+
+
 def without_outliers(backend: Backend) -> Backend:
     """`backend` itself if its values are all on one scale. The others are named in a warning."""
     summary = backend.summary
     if len(backend.sampled_values) < MIN_ENTRIES:
         return backend
     sieve = fences(backend.sampled_values)
+    if sieve.low < summary.low and summary.high < sieve.high:
+        return backend
+    sieve = widened(sieve, backend, sieved(backend, sieve))
     if sieve.low < summary.low and summary.high < sieve.high:
         return backend
     clean = sieved(backend, sieve)
@@ -76,6 +116,10 @@ def without_outliers(backend: Backend) -> Backend:
         f"and were left out as typos or codes: {', '.join(names)}"
     )
     return clean
+
+
+def _count(sieve: Sieve, run: slice, rows: Rows, n_threads: int) -> Longs:
+    return sieve.passed(USERS, run, rows).counts
 
 
 def _far(sieve: Sieve, run: slice, rows: Rows, n_threads: int) -> Floats:
