@@ -110,7 +110,7 @@ class ItemWeights(Scorer):
     def explain(self, history: Histories, item: int, context: Context) -> Explanation:
         rows = history.rows
         contributions = self._table.leading_to(item)[rows.indices].astype(np.float64)
-        return Explanation(rows.indices, rows.values + np.float64(history.origin), contributions)
+        return Explanation(rows.indices, history.values, contributions)
 
     def fold_in(self, update: Update, context: Context) -> Self:
         """The histories are the catalog's to keep. The links stay as they are."""

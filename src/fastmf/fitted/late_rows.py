@@ -29,8 +29,7 @@ class Entries:
     def of(cls, given: Histories) -> "Entries":
         rows = given.rows
         weights = np.ones(len(rows.values), np.float32) if rows.weights is None else rows.weights
-        values = rows.values.astype(np.float64) + given.origin
-        return cls(np.repeat(given.users, rows.counts), rows.indices, values, weights)
+        return cls(np.repeat(given.users, rows.counts), rows.indices, given.values, weights)
 
     def take(self, chosen: Indices | Mask) -> "Entries":
         return Entries(self.users[chosen], self.items[chosen], self.values[chosen], self.weights[chosen])

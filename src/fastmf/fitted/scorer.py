@@ -63,6 +63,10 @@ class Histories:
     event_items: Codes
     event_times: NDArray[np.number] | None
 
+    @property
+    def values(self) -> Doubles:
+        return self.rows.values.astype(np.float64) + self.origin
+
     @cached_property
     def timeline(self) -> Timeline:
         if len(self.users) == 1 and self.event_times is None:  # A live basket needs no sorting.

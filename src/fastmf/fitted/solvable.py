@@ -41,7 +41,7 @@ class SolvableFactors(Factors):
         new = NewRows.of(self, USERS, history.users, rows, history.origin, 1)
         new = replace(new, neighbors=np.append(new.neighbors, np.int32(item)))
         contributions = self.row_system(new).contributions(new, len(new.neighbors) - 1)
-        return Explanation(rows.indices, rows.values + np.float64(history.origin), contributions)
+        return Explanation(rows.indices, history.values, contributions)
 
     def fold_in(self, update: Update, context: Context) -> Self:
         """The users are solved, then their new items, then the users again. The fit's items never move."""
@@ -65,7 +65,7 @@ class SolvableFactors(Factors):
                 factors = factors._with_features(side, described)
         if histories is None:
             return factors
-        return factors._with_histories(histories, None if update.replace else update.seen, update, context)
+        return factors._with_histories(histories, update, context)
 
     def _is_late(self, rows: Rows) -> Mask:
         """Whether each entry's item had no entries in the fit."""
@@ -99,26 +99,35 @@ class SolvableFactors(Factors):
     def _with_side(self, side: int, rows: Side) -> Self:
         return replace(self, users=rows) if side == USERS else replace(self, items=rows)
 
-    def _with_histories(self, given: Histories, seen: Seen | None, update: Update, context: Context) -> Self:
-        rows, is_late = given.rows, self._is_late(given.rows)
-        n_late = np.diff(offsets_of(is_late.view(np.uint8))[rows.offsets])
-        # A known user who appears only with new items is there to describe those items.
-        is_known = self.users.counts[given.users] > 0
-        users = given.users[rows.counts > n_late * is_known]
-        items = np.unique(rows.indices[is_late])
-
+    def _with_late_entries(self, given: Histories, users: Codes, update: Update) -> tuple[Self, Entries]:
+        """The entries to solve from, which are the given and the remembered, and a model that keeps them."""
         entries = Entries.of(given)
         late_users, late_items = self.users.counts == 0, self.items.counts == 0
         if self.late is not None:
-            earlier_entries = self.late.entries
+            remembered = self.late.entries
             if update.replace:
-                earlier_entries = earlier_entries.take(~np.isin(earlier_entries.users, users))
-            entries = entries.over(earlier_entries)
-            late_users, late_items = late_users | self.late.users, late_items | self.late.items
-        factors = self
-        if update.seen is not None:
-            of_late_rows = entries.take(late_users[entries.users] | late_items[entries.items])
-            factors = replace(self, late=LateRows(late_users, late_items, of_late_rows))
+                remembered = remembered.take(~np.isin(remembered.users, users))
+            entries = entries.over(remembered)
+            late_users |= self.late.users
+            late_items |= self.late.items
+        if update.seen is None:  # A model without histories keeps none of these either.
+            return self, entries
+        of_late_rows = entries.take(late_users[entries.users] | late_items[entries.items])
+        return replace(self, late=LateRows(late_users, late_items, of_late_rows)), entries
+
+    def _moving_rows(self, given: Histories) -> tuple[Codes, Codes]:
+        """The users and the items to solve. A known user with only new items is there to describe those."""
+        rows = given.rows
+        is_late = self._is_late(rows)
+        n_late = np.diff(offsets_of(is_late.view(np.uint8))[rows.offsets])
+        is_known = self.users.counts[given.users] > 0
+        n_telling = np.where(is_known, rows.counts - n_late, rows.counts)
+        return given.users[n_telling > 0], np.unique(rows.indices[is_late])
+
+    def _with_histories(self, given: Histories, update: Update, context: Context) -> Self:
+        users, items = self._moving_rows(given)
+        factors, entries = self._with_late_entries(given, users, update)
+        seen = None if update.replace else update.seen
 
         passes = [(USERS, entries.rows(USERS, users, len(self.items), given.origin), users)]
         before: Factors = self

@@ -21,7 +21,7 @@ def explanation(
     by_feature = network.attributions(features[:, 0, 0], features[:, 0, 1])
     feature_signals = np.array(description.signals[: len(by_feature)])
     own = queries.profiles.items
-    own_values = history.rows.values[np.searchsorted(history.rows.indices, own)] + np.float64(history.origin)
+    own_values = history.values[np.searchsorted(history.rows.indices, own)]
 
     items, values, contributions = [], [], []
     names: list[str] = []
