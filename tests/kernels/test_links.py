@@ -4,6 +4,7 @@ import scipy.sparse as sp
 
 from fastmf._kernels import links as kernels
 from fastmf.backends.top import Exclusions, Hits
+from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.links import Links, Pool, Search, best_candidates, follow
 from fastmf.fitted.profiles import Profiles
@@ -89,6 +90,17 @@ def test_candidates_are_the_given_then_the_popular_then_the_best_linked(width, n
         places = reach.places[query, : len(used)]
         assert ((places >= 0) == np.isin(used, histories[query].indices)).all()
         assert (histories.indices[places[places >= 0]] == used[places >= 0]).all()
+
+
+@pytest.mark.parametrize("n", [1, 5, 40])
+def test_each_row_keeps_its_largest_links(n):
+    matrix = random_matrix(50, 30, 0.3, 0)
+    matrix.data[::7] = 0
+    dense = matrix.toarray()
+    expected = dense * ((-dense).argsort(axis=1).argsort(axis=1) < n)
+    kept = Links.of_largest(Rows(matrix.indptr.astype(np.int64), matrix.indices, matrix.data, None, 30), n)
+    assert kept.weights.min() > 0
+    assert (sp.csr_array((kept.weights, kept.targets, kept.offsets), (50, 30)).toarray() == expected).all()
 
 
 def test_without_a_pool_the_free_places_stay_empty():

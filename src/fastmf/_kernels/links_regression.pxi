@@ -24,13 +24,15 @@ cdef inline float sparse_dot(const int32_t* indices, const float* values, Py_ssi
 
 cdef void regress_item(int32_t item, const int64_t* offsets, const int32_t* partners, const float* gram,
                        const float* diagonal, float* b, float* out) noexcept nogil:
-    cdef int64_t at, first, coming
-    cdef int32_t other
+    cdef int64_t at, first, link
+    cdef int32_t other, coming
     cdef float explained
     for at in range(offsets[item], offsets[item + 1]):
-        coming = offsets[partners[min(at + 2, offsets[item + 1] - 1)]]
-        prefetch(partners + coming)
-        prefetch(gram + coming)
+        prefetch(offsets + partners[min(at + 8, offsets[item + 1] - 1)])
+        coming = partners[min(at + 3, offsets[item + 1] - 1)]
+        for link from offsets[coming] <= link < offsets[coming + 1] by 16:
+            prefetch(partners + link)
+            prefetch(gram + link)
         other = partners[at]
         first = offsets[other]
         explained = sparse_dot(partners + first, gram + first, offsets[other + 1] - first, b)
@@ -52,15 +54,20 @@ def regress(
                      &weights[0])
 
 
-def keep_largest(const int64_t[::1] offsets, float[::1] weights, Py_ssize_t n, uint64_t[::1] keys):
-    """Set all but each row's n largest weights to zero. `keys` has room for the longest row."""
-    cdef int64_t row, at, count
+def keep_largest(int64_t[::1] offsets, int32_t[::1] targets, float[::1] weights, Py_ssize_t n,
+                 uint64_t[::1] keys):
+    """Keep each row's n largest weights above zero, packed to the front. `keys` has room for any row."""
+    cdef int64_t row, at, start = 0, stop, kept = 0
     with nogil:
         for row in range(offsets.shape[0] - 1):
-            count = offsets[row + 1] - offsets[row]
-            if count > n:
-                for at in range(count):
-                    keys[at] = as_key(weights[offsets[row] + at], <int32_t>at)
-                select(&keys[0], count, n - 1)
-                for at in range(n, count):
-                    weights[offsets[row] + <int32_t>keys[at]] = 0
+            stop = offsets[row + 1]
+            if stop - start > n:
+                for at in range(stop - start):
+                    keys[at] = as_key(weights[start + at], <int32_t>at)
+                select(&keys[0], stop - start, n - 1)
+                for at in range(n, stop - start):
+                    weights[start + <int32_t>keys[at]] = 0
+            for at in range(start, stop):
+                targets[kept], weights[kept] = targets[at], weights[at]
+                kept += weights[at] > 0
+            start, offsets[row + 1] = stop, kept

@@ -9,7 +9,7 @@ import numpy as np
 from fastmf._kernels import links as kernels
 from fastmf.backends.dense import Codes, Floats, Longs, Mask
 from fastmf.backends.top import Exclusions, Hits
-from fastmf.data.matrix import Rows, offsets_of, row_numbers
+from fastmf.data.matrix import Rows, row_numbers
 from fastmf.fitted.growth import Growth
 from fastmf.fitted.records import require_rows, require_shape
 from fastmf.fitted.seen import Seen
@@ -33,10 +33,11 @@ class Links:
 
     @classmethod
     def of_largest(cls, rows: Rows, n: int) -> "Links":
-        """Each row's `n` largest values above zero. The others are overwritten."""
-        kernels.keep_largest(rows.offsets, rows.values, n, np.empty(rows.counts.max(), np.uint64))
-        kept = rows.values > 0
-        return cls(offsets_of(kept.view(np.uint8))[rows.offsets], rows.indices[kept], rows.values[kept])
+        """Each row's `n` largest values above zero. `rows` is used up."""
+        keys = np.empty(rows.counts.max(), np.uint64)
+        kernels.keep_largest(rows.offsets, rows.indices, rows.values, n, keys)
+        kept = slice(rows.offsets[-1])
+        return cls(rows.offsets, rows.indices[kept].copy(), rows.values[kept].copy())
 
     @property
     def sources(self) -> Codes:

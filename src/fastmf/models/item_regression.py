@@ -74,7 +74,9 @@ def regress_items(backend: CpuBackend, ridge: Ridge, verbose: bool | None) -> Li
             scratch,
             threads,
         )
-    weights *= (counts[partners.targets] / counts[partners.sources]) ** NOVELTY
+    novelty = counts**NOVELTY
+    weights *= novelty[partners.targets]
+    weights /= np.repeat(novelty, np.diff(partners.offsets))
     by_source = Rows(partners.offsets, partners.targets, weights, None, len(by_item)).transposed(n_threads)
     return Links.of_largest(by_source, LINKS_PER_NEIGHBOR * ridge.neighbors)
 

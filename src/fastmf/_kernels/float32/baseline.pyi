@@ -168,3 +168,18 @@ def network_scores(
     hidden: _Floats,
     out: _Floats,
 ) -> None: ...
+def add_list_gradients(
+    lists: _Longs,
+    features: _Floats,
+    hits: NDArray[np.uint8],
+    multiplicities: _Floats,
+    fixed: _Floats,
+    mean: _Floats,
+    scale: _Floats,
+    floors: _Floats,
+    weights: _Floats,
+    gradient: _Floats,
+    inputs: _Floats,
+    hidden: _Floats,
+    errors: _Floats,
+) -> None: ...

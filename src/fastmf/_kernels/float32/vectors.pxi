@@ -1,7 +1,7 @@
 # The primitives of simd.h, and loops over vectors whose length is a multiple of LINE.
 
 from cython.parallel cimport prange, threadid
-from libc.math cimport INFINITY, NAN, hypot, log1pf, sqrt, sqrtf
+from libc.math cimport INFINITY, NAN, expf, hypot, log1pf, sqrt, sqrtf
 from libc.stdint cimport int8_t, int32_t, int64_t, uint16_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fastmf._kernels import links as kernels
 from fastmf.backends.dense import Codes, Floats
 from fastmf.data.features.codings import with_unit_rows
 from fastmf.data.features.words import rarity
-from fastmf.data.matrix import offsets_of, row_ranges
+from fastmf.data.matrix import Rows, offsets_of, row_ranges
 from fastmf.fitted.growth import Growth
 from fastmf.fitted.links import Links
 from fastmf.fitted.records import require_rows
@@ -101,7 +100,7 @@ def _links(vectors: "csr_array", popularity: Floats) -> Links:
 
 def _largest(matrix: "csr_array", n: int) -> "csr_array":
     """Each row's `n` largest entries. The matrix is used up."""
-    offsets = matrix.indptr.astype(np.int64)
-    kernels.keep_largest(offsets, matrix.data, n, np.empty(np.diff(offsets).max() + 1, np.uint64))
-    matrix.eliminate_zeros()
-    return matrix.copy()  # It lets go of the room that the others took.
+    offsets, indices = matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
+    rows = Rows(offsets, indices, matrix.data, None, matrix.shape[1])
+    kept = Links.of_largest(rows, n)
+    return type(matrix)((kept.weights, kept.targets, kept.offsets), matrix.shape)

@@ -138,8 +138,10 @@ def _positions(events: Timeline, users: Codes) -> Longs:
 
 def _places(events: Timeline, rng: np.random.Generator, by_time: bool) -> Longs:
     """Each event's place among its user's. Equal times, as in a cart, come in a random order."""
-    times = events.times if by_time and events.times is not None else np.zeros(len(events.items))
-    order = np.lexsort((rng.random(len(times)), times, events.users))
+    begins_run = np.diff(events.users, prepend=-1) > 0
+    if by_time and events.times is not None:
+        begins_run[1:] |= events.times[1:] != events.times[:-1]
+    order = np.argsort(begins_run.cumsum() << 32 | rng.permutation(len(begins_run)))
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order)) - events.offsets[events.users]
     return places
