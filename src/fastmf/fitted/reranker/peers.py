@@ -23,7 +23,7 @@ RARITY = 0.3
 # These keep a query's time, and the graph's size, from growing with the log.
 MOST_PEERS = 1 << 17
 LONGEST_PEER = 512  # items
-PEERS_PER_ITEM = 384
+PEERS_PER_ITEM = 192
 
 
 @dataclass(frozen=True, eq=False)

@@ -21,8 +21,8 @@ from fastmf.fitted.solvable import SolvableFactors
 
 CANDIDATES = 256  # new items per user, or twice the length of the list
 OWN_CANDIDATES = 128  # and so many more for repeats
-FACTOR_SHARE = POPULAR_SHARE = 3 / 16  # of the candidates. The links propose the rest.
-COLD_SHARE = 1 / 16
+# Of the candidates. The links propose the rest.
+FACTOR_SHARE, POPULAR_SHARE, COLD_SHARE = 3 / 32, 3 / 16, 1 / 16
 SHORTLIST = 4096  # popular items that the factors search. The long tail is reached as well by links.
 
 
@@ -139,7 +139,7 @@ class Signals:
         if eligible not in self._sources:
             pool = Pool.of(eligible.mask, self.popularity, 0.6 if self.timed else 0)
             is_cold = self.statistics.users[pool.reserve] == 0  # known by their features alone
-            cold_share = COLD_SHARE + FACTOR_SHARE * is_cold.all()
+            cold_share = 4 * COLD_SHARE if is_cold.all() else COLD_SHARE
             groups = (pool.reserve[~is_cold], FACTOR_SHARE), (pool.reserve[is_cold], cold_share)
             shortlists = [(self._shortlist(items), share) for items, share in groups if len(items)]
             self._sources[eligible] = Sources(eligible.mask, pool, shortlists)

@@ -11,7 +11,7 @@ from fastmf.data.timeline import Timeline
 from fastmf.fitted.seen import Seen
 
 TASKS = ("future", "next", "missing")
-QUERIES = 24_000  # users
+QUERIES = 16_000  # users
 ENOUGH_QUERIES = 6000
 MOST_SPLITS = 3
 SMALL_LOG = 1_500_000  # events, in all the splits together

@@ -16,7 +16,7 @@ from fastmf.models.recommender.training_lists import TrainingLists
 
 UNITS = 46  # Two such networks, with the pair of units for w, fill the kernel's tiles.
 BATCH = 32  # lists
-MOST_STEPS = 2000
+MOST_STEPS = 3000
 RATE = 0.015
 DECAY = 0.6  # of the weights, for a thousand queries
 
