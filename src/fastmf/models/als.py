@@ -37,7 +37,7 @@ from fastmf.selection.warm_path import PathTraining
 COUNT_EXPONENT = 0.6
 SETTLED = 1.5e-3  # After a search, an epoch that takes less off the loss no longer helps the predictions.
 SAMPLE_ENTRIES = 1_200_000, 10_000_000  # the least and the most that a search sees of large data
-ITEM_ENTRIES = 50  # for each item, in the sample
+ITEM_ENTRIES = 20  # for each item, in the sample
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

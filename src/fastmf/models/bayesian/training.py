@@ -25,10 +25,11 @@ from fastmf.models.rotation import balancing
 from fastmf.selection.training import Job, Training
 
 WARM_UP = 2  # epochs for which the first variances and the first noise are held
+OVERSHOOTS = (0, 0.95, 0.95, 0.95, 0.95, 0.5)  # by epoch. Later on, a large one would keep the fit swinging.
 TRIAL = 7  # epochs that new dimensions get before they can be pruned
 REWEIGHING = (6, 12, 24, 48)  # the epochs after which the noise levels are estimated
 PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
-CONVERGED = 1e-4  # when an epoch moves typical predictions by less than this share of the noise
+CONVERGED = 1.5e-4  # when an epoch moves typical predictions by less than this share of the noise
 
 
 @dataclass(frozen=True)
@@ -175,8 +176,9 @@ class Variational(Training):
             other.variances, self.noises, other.as_neighbors, own.regression.features, own.regression.slopes
         )
         solver = row_solver(exact=False, nonnegative=False, misfit=self.noise / self.mean_weight)
+        overshoot = OVERSHOOTS[min(len(self.losses), len(OVERSHOOTS) - 1)]
         # With one step for long rows, the priors take more epochs to settle.
-        solver = replace(solver, overshoot=0.5 * bool(self.losses), long_row=np.inf)
+        solver = replace(solver, overshoot=overshoot, long_row=np.inf)
         equations = replace(
             equations,
             neighbor_weights=weights_of(other.noise_levels) if other.has_levels else None,
