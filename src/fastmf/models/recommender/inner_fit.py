@@ -27,7 +27,7 @@ from fastmf.models.recommender.training_lists import TrainingLists
 from fastmf.selection.loop import Loop
 from fastmf.selection.training import Job
 
-INNER_EPOCHS = 4
+INNER_EPOCHS = 5
 UNMET_SHARE = 0.1
 BATCH = 64  # queries who are described at once
 ENOUGH_LISTS = 8000  # With fewer queries, each gives up to four samples of their candidates.

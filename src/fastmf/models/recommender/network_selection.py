@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from fastmf.backends.dense import Doubles, Floats
+from fastmf.backends.dense import Doubles, Floats, Longs
 from fastmf.data.parallel import in_parallel
 from fastmf.fitted.reranker.features import BEFORE, Description
 from fastmf.fitted.reranker.network import Network
@@ -17,6 +17,7 @@ from fastmf.selection.search import beats
 
 FEWEST_QUERIES = 40  # with a hit, from whom a network is trained
 JUDGED_LISTS = 4000
+TRIAL_SHARE = 0.25  # of the training, for the networks that only show whether one is worth having
 APART = 30.0  # more than scores differ by
 
 
@@ -25,10 +26,8 @@ def selected_networks(
 ) -> tuple[Network, Network | None]:
     """For new items and, with times, for the user's own."""
 
-    def lists_for(network: Network | None) -> list[TrainingLists]:
-        return [
-            part for inner_fit in inner_fits for part in inner_fit.training_lists(network, n_threads, verbose)
-        ]
+    def lists_for(network: Network | None) -> list[list[TrainingLists]]:
+        return [inner_fit.training_lists(network, n_threads, verbose) for inner_fit in inner_fits]
 
     untrained, seed = inner_fits[0].reranker, inner_fits[0].seed
     network = _best(lists_for(None), _single_signals(untrained.layout(with_repeats=False)), seed, n_threads)
@@ -44,41 +43,64 @@ def selected_networks(
     return network, _best(lists_for(network), [as_new, never, *always], seed, n_threads)
 
 
-def _best(parts: list[TrainingLists], alternatives: list[Network], seed: int, n_threads: int) -> Network:
-    """The first of `alternatives` is for when nothing is known.
-
-    One network is trained on each half of the queries and judged on the other half. Their mean is kept.
-    """
-    if not any(parts):
+def _best(
+    by_split: list[list[TrainingLists]], alternatives: list[Network], seed: int, n_threads: int
+) -> Network:
+    """A trained network or, if it is the better, one of `alternatives`. The first is for want of lists."""
+    sizes = [sum(map(len, parts)) for parts in by_split]
+    if not any(sizes):
         return alternatives[0]
-    training_set = TrainingLists.joined(parts)
-    parts.clear()  # They would double the memory.
+    training_set = TrainingLists.joined([part for parts in by_split for part in parts])
+    by_split.clear()  # They would double the memory.
     training_set.users[:] = np.unique(training_set.users, return_inverse=True)[1]
     rng = np.random.default_rng(seed)
+    better = _better_alternative(training_set, alternatives, rng, n_threads)
+    if better is not None:
+        return better
+
+    # Each split has its own surprises, such as an item that took off. The mean of networks evens them out.
+    everything = np.arange(len(training_set))
+    subsets = [everything, *np.split(everything, np.cumsum(sizes)[:-1])]
+    subsets = [lists for lists in subsets if _n_queries(training_set, lists) >= FEWEST_QUERIES]
+    return Network.sum_of(_trained(training_set, subsets, 1.0, rng, n_threads), 1 / len(subsets))
+
+
+def _better_alternative(
+    training_set: TrainingLists, alternatives: list[Network], rng: np.random.Generator, n_threads: int
+) -> Network | None:
+    """The best one, unless a network that is trained on half of the queries does as well on the others."""
     judged = training_set.take(rng.permutation(len(training_set))[:JUDGED_LISTS])
     features = np.ascontiguousarray(judged.features.transpose(2, 0, 1))
+    users = np.unique(judged.users, return_inverse=True)[1]
 
     def per_user(scores: Floats) -> Doubles:
-        users = np.unique(judged.users, return_inverse=True)[1]
         return np.bincount(users, judged.ndcg(scores)) / np.bincount(users)
 
     results = [per_user(network.scores(features)) for network in alternatives]
     best = int(np.argmax([result.mean() for result in results]))
-    with_hits = np.unique(training_set.users[(training_set.hits & training_set.trainable).any(axis=1)])
-    is_odd = with_hits % 2 == 1
-    if 2 * min(is_odd.sum(), (~is_odd).sum()) < FEWEST_QUERIES:
+    halves = [np.flatnonzero(training_set.users % 2 == parity) for parity in (0, 1)]
+    if 2 * min(_n_queries(training_set, half) for half in halves) < FEWEST_QUERIES:
         return alternatives[best]
 
-    halves = (np.flatnonzero(training_set.users % 2 == parity) for parity in (0, 1))
-    jobs = [
-        partial(trained_network, training_set, *arguments)
-        for arguments in zip(halves, rng.spawn(2), strict=True)
-    ]
-    even, odd = in_parallel(jobs, n_threads)
+    even, odd = _trained(training_set, halves, TRIAL_SHARE, rng, n_threads)
     unbiased = np.where(judged.users[:, None] % 2 == 1, even.scores(features), odd.scores(features))
-    if beats(results[best], per_user(unbiased), standard_errors=1):
-        return alternatives[best]
-    return Network.sum_of([even, odd], 1 / 2)
+    return alternatives[best] if beats(results[best], per_user(unbiased), standard_errors=1) else None
+
+
+def _n_queries(training_set: TrainingLists, lists: Longs) -> int:
+    """Those of these lists that have a hit for the network to score."""
+    has_hit = (training_set.hits & training_set.trainable).any(axis=1)
+    return len(np.unique(training_set.users[lists][has_hit[lists]]))
+
+
+def _trained(
+    training_set: TrainingLists, subsets: list[Longs], effort: float, rng: np.random.Generator, n_threads: int
+) -> list[Network]:
+    jobs = [
+        partial(trained_network, training_set, lists, effort, own_rng)
+        for lists, own_rng in zip(subsets, rng.spawn(len(subsets)), strict=True)
+    ]
+    return list(in_parallel(jobs, n_threads))
 
 
 def _single_signals(layout: Description) -> list[Network]:

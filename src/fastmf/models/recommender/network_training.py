@@ -15,8 +15,8 @@ from fastmf.fitted.reranker.network import Network
 from fastmf.models.recommender.training_lists import TrainingLists
 
 UNITS = 46  # Two such networks, with the pair of units for w, fill the kernel's tiles.
-BATCH = 32  # lists
-MOST_STEPS = 3000
+BATCH = 32  # lists, and so many are drawn for each query
+MOST_STEPS, LARGEST_BATCH = 2000, 128  # Past so many steps the batches grow instead.
 RATE = 0.015
 DECAY = 0.6  # of the weights, for a thousand queries
 
@@ -44,8 +44,10 @@ class Loss:
         return gradient
 
 
-def trained_network(training_set: TrainingLists, lists: Longs, rng: np.random.Generator) -> Network:
-    """From these of the training lists."""
+def trained_network(
+    training_set: TrainingLists, lists: Longs, effort: float, rng: np.random.Generator
+) -> Network:
+    """From these of the training lists, with the share `effort` of the usual draws."""
     n_features = training_set.features.shape[2]
     sample = training_set.take(rng.permutation(lists)[:500])
     rows = sample.features[sample.trainable].astype(np.float64)
@@ -57,9 +59,11 @@ def trained_network(training_set: TrainingLists, lists: Longs, rng: np.random.Ge
     weights, momentum, variance = zeros(3, n_features + 2, len(FLOORS))
     weights[:n_features, :UNITS] = rng.normal(0, n_features**-0.5, (n_features, UNITS))
     n_queries = len(np.unique(training_set.users[lists]))
-    n_steps = min(MOST_STEPS, 100 + n_queries)
+    wanted_steps = 100 + int(effort * n_queries)
+    n_steps = min(wanted_steps, MOST_STEPS)
+    batch_size = min(BATCH * wanted_steps // n_steps, LARGEST_BATCH)
     decay = DECAY * (1000 / n_queries) ** 0.5
-    for step, batch in enumerate(rng.choice(lists, (n_steps, BATCH)), start=1):
+    for step, batch in enumerate(rng.choice(lists, (n_steps, batch_size)), start=1):
         weights[BIASES, LINEAR], weights[SECOND_LAYER, LINEAR] = 0, 1
         gradient = loss.gradient(weights, batch)
         momentum += 0.1 * (gradient - momentum)
