@@ -100,23 +100,6 @@ def quality():
                 )
             rows[type(model).__name__] = accuracy(lists_matrix(lists, users, k), users, wanted) | result
         show(f"{name}, lists of {k}", rows)
-    carts()
-
-
-def carts():
-    """The invoice is the user. One random item of each later invoice is hidden, and the others are given."""
-    train, later = by_time(retail("InvoiceNo"))
-    rng, rows = np.random.default_rng(0), {}
-    baskets = [items for items in later.groupby("user").item.unique() if len(items) > 1]
-    hidden = [rng.integers(len(items)) for items in baskets]
-    for model in methods("auto"):
-        model.set_params(n_threads=THREADS).fit(train)
-        found = [
-            items[at] in model.recommend_for(np.delete(items, at))["item"].to_pylist()
-            for items, at in zip(baskets, hidden, strict=True)
-        ]
-        rows[type(model).__name__] = {"hit@10": f"{np.mean(found):.4f}"}
-    show("Online Retail's carts", rows)
 
 
 def as_matrix(pairs, shape=None):

@@ -11,11 +11,11 @@ from fastmf.data.timeline import Timeline
 from fastmf.fitted.seen import Seen
 
 TASKS = ("future", "next", "missing")
-QUERIES = 16_000  # users
+QUERIES = 24_000  # users
 ENOUGH_QUERIES = 6000
 MOST_SPLITS = 3
 SMALL_LOG = 1_500_000  # events, in all the splits together
-HELD_SHARE = 0.1
+LATEST_SHARE, RANDOM_SHARE = 0.1, 0.2  # of the events, which are held out
 BASKET_SHARE = 0.1  # of the queries show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4
 CART_SHARE = 0.7
@@ -94,7 +94,7 @@ def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Cod
     A cart has no earlier and later part. Where nearly all users are carts, each shows most of its items.
     """
     assert events.times is not None
-    cut = np.quantile(events.times[:: 1 + len(events.times) // 1_000_000], 1 - HELD_SHARE, method="lower")
+    cut = np.quantile(events.times[:: 1 + len(events.times) // 1_000_000], 1 - LATEST_SHARE, method="lower")
     kept = events.times <= cut
     if kept.all():
         kept = events.times < cut
@@ -119,7 +119,7 @@ def _last_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Code
 def _random_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
     users = _some(events.counts > 1, rng)
     theirs = events.take(users)
-    n_held = np.maximum(np.round(HELD_SHARE * theirs.counts), 1)
+    n_held = np.maximum(np.round(RANDOM_SHARE * theirs.counts), 1)
     held = _places(theirs, rng, by_time=False) < n_held[theirs.users]
     kept = np.ones(len(events.items), bool)
     kept[_positions(events, users)] = ~held

@@ -15,7 +15,7 @@ from fastmf.models.item_regression import Ridge, regress_items
 from fastmf.models.recommender.transitions import Transitions
 from fastmf.selection.training import Job
 
-RIDGE = Ridge(neighbors=112, regularization=40, dropout=1.3)
+RIDGE = Ridge(neighbors=112, regularization=25, dropout=1.3)
 
 
 def fit_signals(
