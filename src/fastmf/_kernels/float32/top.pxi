@@ -102,12 +102,12 @@ cdef void score_hopefuls(const Search* s, Query* q, Py_ssize_t index,
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
         labels[count], biases[count] = s.labels[index * PANEL + lane], panel.biases[lane]
-        count += labels[count] >= 0
+        count += (labels[count] >= 0) & ~(excluded[max(labels[count], 0)] >> q.owner)
     for j from 0 <= j < count by GROUP:
         vstore(products + j, exact_products(s, q.vector, labels + j, count - j))
     for j in range(count):
         key = as_key(biases[j] + products[j], labels[j])
-        if key < q.bar and not excluded[labels[j]] >> q.owner & 1:
+        if key < q.bar:
             keep(q, key, s.n)
 
 
