@@ -53,9 +53,10 @@ def test_a_store_holds_the_timeline_that_reading_gives(value, memory, tmp_path, 
 @pytest.mark.parametrize("timed", [False, True])
 def test_the_data_stay_within_their_half_of_a_small_limit(timed, tmp_path, small_pieces):
     rows = np.random.default_rng(0).integers(2000, size=(500_000, 3 + timed))
-    fastmf.prepare(SMALL, tmp_path / "store")
+    options = {"time": 3 if timed else None, "memory": "4MB"}
+    fastmf.prepare(rows[:30_000], tmp_path / "store", **options)  # Imports would count too.
     tracemalloc.start()
-    fastmf.prepare(rows, tmp_path / "store", time=3 if timed else None, memory="4MB")
+    fastmf.prepare(rows, tmp_path / "store", **options)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2e6
