@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,11 +13,16 @@ from fastmf.data.arrays import Arrays
 from fastmf.data.matrix import offsets_of, row_ranges
 
 
+def _nameless_file(folder: Path) -> IO[bytes]:
+    """Arrays go past the buffer, which would otherwise take 128 kB of the memory limit for each file."""
+    return tempfile.TemporaryFile(dir=folder, buffering=4096)
+
+
 class Spill:
     """Batches of arrays in a file without a name, which therefore goes even if the process is killed."""
 
     def __init__(self, folder: Path) -> None:
-        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        self._file = _nameless_file(folder)
         self._batches: list[tuple[int, dict[str, np.dtype[np.number]]]] = []  # Their lengths and types.
 
     def close(self) -> None:
@@ -63,7 +69,7 @@ def in_row_ranges(
     range_of_key = np.repeat(np.arange(len(ranges), dtype=np.min_scalar_type(len(ranges))), stops - starts)
     cursors = offsets[starts]
     with ExitStack() as stack:
-        files = {name: stack.enter_context(tempfile.TemporaryFile(dir=folder)) for name in dtypes}
+        files = {name: stack.enter_context(_nameless_file(folder)) for name in dtypes}
         # Small groups sort in cache, but each is cut into one write per range.
         for group in _joined(batches, min(capacity // 2, 4096 * len(ranges))):
             targets = range_of_key.take(group[key])
