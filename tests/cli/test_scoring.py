@@ -4,6 +4,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import fastmf
+from tests.logs import write_shop_files
 
 
 def column(rows, name, kind=str):
@@ -102,6 +103,15 @@ def test_explain_goes_by_the_files_or_says_that_it_cannot(run, rows, model):
     wanted = model.explain(7, "100", "train.csv", n=3)
     assert column(rows("explain m 7 100 train.csv -n 3"), "item") == wanted["item"].to_pylist()
     assert "predictions stand for the ratings" in run("explain m 7 100").stderr
+
+
+def test_a_reason_without_an_item_has_neither_value_nor_name(run, rows):
+    write_shop_files()
+    run("train orders.csv -o shop --holdout 0")
+    reasons = rows("explain shop 10 S12 -n 100 --names products.csv")
+    assert {bool(item) for item in column(reasons, "item")} == {False, True}
+    for name in ("item_name", "value"):
+        assert list(map(bool, column(reasons, name))) == list(map(bool, column(reasons, "item")))
 
 
 def test_export_writes_both_tables(run, model):

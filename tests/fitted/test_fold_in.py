@@ -228,8 +228,8 @@ def test_users_folded_in_one_by_one_lose_nothing(tmp_path):
 @pytest.mark.parametrize("name", RATING_MODELS)
 def test_a_rating_that_overflows_is_refused_and_not_passed_over(name):
     model = fitted(name)[0]
-    with pytest.raises(ValueError, match="too extreme"):
-        model.fold_in({"user": [900, 900], "item": [1, 2], "rating": [1e25, 1]})
+    with pytest.raises(ValueError, match="far outside"):
+        model.fold_in({"user": [900], "item": [1], "rating": [1e25]})
     with pytest.raises(ValueError, match="too extreme"):
         model.recommend_for([1, 2], [1e25, 1])
 

@@ -71,5 +71,5 @@ def test_it_is_saved_and_loaded(tmp_path):
 
 
 def test_what_it_lacks_is_a_clear_error():
-    with pytest.raises(TypeError, match="TogetherScorer has no neighbours"):
+    with pytest.raises(TypeError, match="this kind of model has no neighbours"):
         Together().fit(LOG).similar_items([1])

@@ -6,7 +6,7 @@ from fastmf._kernels import links as kernels
 from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.matrix import Rows
 from fastmf.data.timeline import Timeline
-from fastmf.fitted.links import Links, Pool, Search, best_candidates, follow
+from fastmf.fitted.links import CandidateSearch, Links, Pool, best_candidates, follow
 from fastmf.fitted.profiles import Profiles
 from fastmf.fitted.seen import Seen
 
@@ -64,7 +64,7 @@ def test_candidates_are_the_given_then_the_popular_then_the_best_linked(width, n
     pool = Pool.of(rng.random(n_items) < 0.8, rng.uniform(1, 9, n_items).astype(np.float32), 0.5)
     given = np.full((20, width), -1, np.int32)
     given[:, [1, 3]] = 7
-    search = Search(given, as_seen(barred).exclusions(), pool, 2)
+    search = CandidateSearch(given, as_seen(barred).exclusions(), pool, 2)
     reach = follow([as_links(table) for table in tables], as_seen(histories), weights, votes, search)
 
     weighted = [
@@ -105,7 +105,7 @@ def test_each_row_keeps_its_largest_links(n):
 
 def test_without_a_pool_the_free_places_stay_empty():
     table, histories = random_matrix(9, 9, 0.9, 0), random_matrix(1, 9, 0.5, 1)
-    search = Search(np.array([[4, -1, -1]], np.int32), Exclusions.none(1))
+    search = CandidateSearch(np.array([[4, -1, -1]], np.int32), Exclusions.none(1))
     ones = np.ones((2, histories.nnz), np.float32)
     reach = follow([as_links(table)], as_seen(histories), ones, np.ones(2, np.float32), search)
     assert reach.candidates.tolist() == [[4, -1, -1]]

@@ -5,6 +5,7 @@ import scipy.sparse as sp
 import fastmf
 from fastmf.models import item_regression
 from tests.logs import shop_log
+from tests.samples import real, take
 
 
 def plain_weights(X, regularization, dropout):
@@ -32,6 +33,15 @@ def test_an_item_that_everyone_has_leads_to_a_bounded_number():
     users = np.arange(3000)
     model = fastmf.ItemRegression(5).fit({"user": np.r_[users, users], "item": np.r_[users + 1, 0 * users]})
     assert len(model.similar_items([0], n=3000)) == 15
+
+
+@pytest.mark.parametrize("share", [0.02, 0.1])
+def test_a_thin_log_ranks_no_worse_than_popularity_and_says_why(share):
+    train, test = ({"user": part["user"], "item": part["item"]} for part in real("movielens"))
+    thin = take(train, np.random.default_rng(0).random(len(train["user"])) < share)
+    with pytest.warns(fastmf.DataWarning, match="so thin"):
+        results = fastmf.evaluate(fastmf.ItemRegression().fit(thin), test)
+    assert results["ndcg@10"] > 0.99 * results["baseline_ndcg@10"]
 
 
 def test_it_beats_popularity():

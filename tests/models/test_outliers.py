@@ -80,6 +80,22 @@ def test_other_scales_are_kept_whole(scale):
     assert model._fitted.catalog.bounds == pytest.approx((ratings.min(), ratings.max()))
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_a_typo_that_is_folded_in_is_named_and_left_out(method):
+    model = method().fit(stars())
+    rows = {"user": np.arange(30), "item": np.full(30, 999), "rating": np.r_[9999, np.full(29, 2)]}
+    with pytest.warns(fastmf.DataWarning, match="1 of 30 .*9999"):
+        folded = model.fold_in(rows)
+    assert folded.predict([50], [999]) == model.fold_in(take(rows, slice(1, None))).predict([50], [999])
+
+
+def test_a_rare_minus_one_is_no_half_star():
+    data = planted()
+    data["rating"] = (2 * data["rating"] - 18).round().clip(1, 10) / 2
+    with pytest.warns(UserWarning, match=r"from 0\.5 to 5.*-1"):
+        fastmf.ALS(2, regularization=1).fit(spoiled(data, [-1], 0.001)[0])
+
+
 def test_a_typo_is_told_from_a_far_level_of_the_scale():
     data = planted()
     data["rating"] = np.array([1.0, 3, 10])[np.digitize(data["rating"], [13, 14])]

@@ -87,7 +87,7 @@ def test_text_ids_and_names_come_back_as_they_are(serve):
     assert ask("/search?q=.*") == {"users": [], "items": []}
     assert ask.send("/similar?item=7") == (
         400,
-        {"error": "a model that scores by TogetherScorer has no neighbours"},
+        {"error": "this kind of model has no neighbours"},
     )
 
 

@@ -24,10 +24,10 @@ def open_backend(
             assert events.times is not None
             backend.trend = recent_counts(events.item_codes, events.times, source.shape[1])
         if with_timeline:
-            backend.timeline = Timeline.of(source, implicit).within(backend.matrix.by_user)
+            backend.timeline = Timeline.of(source, implicit).within(backend.matrix.by_user).in_seconds()
     if isinstance(source, Store):
         timeline = source.timeline()
         if timeline is not None and timeline.times is not None and implicit:
             backend.trend = recent_counts(timeline.items, timeline.times, source.shape[1])
-        backend.timeline = timeline if with_timeline else None
+        backend.timeline = timeline.in_seconds() if timeline is not None and with_timeline else None
     return backend

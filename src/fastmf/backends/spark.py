@@ -218,7 +218,7 @@ class SparkBackend(Backend):
             parcel = self._cluster.send(partial(_events_of, users), lasting=False)
             events = Share.joined(list(self._events.each(lambda share: parcel.open()(share)).fetch()))
             timeline = Timeline.of_events(events.rows, events.columns, events.times, len(users))
-            local.timeline = timeline.within(local.matrix.by_user)
+            local.timeline = timeline.within(local.matrix.by_user).in_seconds()
         if len(users) == self.shape[USERS]:
             self._by_user, self.timeline = local.matrix.by_user, local.timeline
         return local

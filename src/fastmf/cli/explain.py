@@ -35,4 +35,4 @@ def explain(
     user_id = typed_ids((user,), None, model.user_index, "user")[0].as_py()
     item_id = typed_ids((item,), None, model.item_index, "item")[0].as_py()
     reasons = model.explain(user_id, item_id, files or None, n)
-    write_table(names.named([reasons], model, name_files), output)
+    write_table(names.named(reasons.to_batches(), model, name_files), output)

@@ -32,7 +32,7 @@ def _number_or_auto(text: str) -> float | str:
 _PARAMETERS: list[tuple[str, Any, str, str]] = [
     ("--rank", int, "N", "The length of each user's and item's vector."),
     ("--epochs", int, "N", "Passes over the data. [default: until converged]"),
-    ("--regularization", _number_or_auto, "X", "als, sgd, implicit: the penalty on the vectors, or auto."),
+    ("--regularization", _number_or_auto, "X", "als, sgd, implicit, items: the penalty, or auto."),
     ("--bias-regularization", _number_or_auto, "X", "als, sgd: the penalty on the biases, or auto."),
     ("--count-exponent", _number_or_auto, "X", "als: how the penalty grows with a row's count, or auto."),
     ("--alpha", _number_or_auto, "X", "implicit: the confidence of an interaction, or auto."),

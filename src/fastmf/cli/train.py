@@ -82,7 +82,7 @@ def train(
     for side, uses in feature_facts(model).items():
         say(f"{side}: {uses}")
     outcome = ", ".join(f"{name} {value}" for name, value in fit_facts(model).items())
-    say(f"saved {output}: {outcome}; {perf_counter() - began:.1f} s")
+    say(f"saved {output}{outcome and ': '}{outcome}; {perf_counter() - began:.1f} s")
 
 
 def _beside_baselines(metrics: dict[str, float]) -> str:

@@ -10,6 +10,7 @@ from fastmf._kernels import sorted_rows, sparse
 from fastmf._system.threads import thread_count
 from fastmf.data.compressing import Grouped
 from fastmf.data.matrix import Rows, offsets_of, row_numbers
+from fastmf.data.splits import ticks_per_second
 
 if TYPE_CHECKING:
     from fastmf.data.interactions import Interactions
@@ -84,6 +85,12 @@ class Timeline:
         offsets = offsets_of(kept.view(np.uint8))[self.offsets]
         return Timeline(offsets, self.items[kept], None if self.times is None else self.times[kept])
 
+    def in_seconds(self) -> "Timeline":
+        """If the times count from 1970. A model keeps them so, whatever the unit of each later batch."""
+        if self.times is None or (ticks := ticks_per_second(self.times)) == 1:
+            return self
+        return Timeline(self.offsets, self.items, self.times / ticks)
+
     def within(self, pairs: Rows) -> "Timeline":
         """Without the events whose pair is no entry, as when a purchase was returned."""
         found = np.empty(len(self.items), np.uint8)
@@ -94,6 +101,8 @@ class Timeline:
         self, users: NDArray[np.int32], events: "Timeline", replaced: NDArray[np.bool_]
     ) -> "Timeline":
         """With row r of `events` merged into the row of users[r] or, where `replaced`, in its place."""
+        if self.times is not None and events.times is not None:
+            _require_one_clock(self.times, events.times)
         earlier = self.take(np.where(replaced, np.int32(-1), users))
         events = events.where(~earlier._has(events))
         times = None
@@ -121,6 +130,17 @@ class Timeline:
         sources = np.arange(len(self), dtype=np.int32)
         sources[users] = len(self) + np.arange(len(users))
         return both.take(sources)
+
+
+def _require_one_clock(times: NDArray[np.float64], new_times: NDArray[np.float64]) -> None:
+    """Dates written as 20240601 and the positions of events are both far smaller than seconds since 1970."""
+    if len(times) and len(new_times):
+        earlier, later = sorted([times.max(), new_times.max()])
+        if later > 1e8 and later > 20 * earlier:
+            raise ValueError(
+                f"the new times end at {new_times.max():.10g} and the model's at {times.max():.10g}, so they "
+                "are on different scales: give them as they were in the fit"
+            )
 
 
 def recent_counts(

@@ -95,7 +95,11 @@ def _with_histories(catalog: Catalog, histories: Histories, replace_earlier: boo
     if seen is None:
         user_counts[histories.users[solved]] = rows.counts[solved]
         if not replace_earlier:
-            _require_whole_rows(users, user_counts)
+            # A pair that a return has since cancelled is still part of the history that was given.
+            given = Seen.of_pairs(histories.event_rows, histories.event_items, len(histories.users))
+            with_returned = user_counts.copy()
+            with_returned[histories.users[solved]] = given.counts[solved]
+            _require_whole_rows(users, with_returned)
     if timeline is not None:
         timeline = timeline.with_events(histories.users, histories.timeline, solved & replace_earlier)
         if timeline.times is not None and trend is not None:

@@ -91,4 +91,4 @@ def timeline_in(catalog: Catalog, data: Interactions) -> Timeline:
         kept = data.to_matrix("sum", 1).by_user
         usable &= Seen(kept.offsets, kept.indices).has(data.user_codes, data.item_codes)
     times = None if data.times is None else data.times[usable]
-    return Timeline.of_events(users[usable], items[usable], times, catalog.shape[USERS])
+    return Timeline.of_events(users[usable], items[usable], times, catalog.shape[USERS]).in_seconds()

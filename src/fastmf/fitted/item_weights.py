@@ -13,7 +13,7 @@ from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.matrix import offsets_of
 from fastmf.data.timeline import Timeline, recent_counts
 from fastmf.fitted.batches import lists_in_batches, scores_in_batches
-from fastmf.fitted.links import FIRST_CHANNEL, Links, Pool, Search, best_candidates, follow
+from fastmf.fitted.links import FIRST_CHANNEL, CandidateSearch, Links, Pool, best_candidates, follow
 from fastmf.fitted.profiles import Profiles
 from fastmf.fitted.records import require_shape
 from fastmf.fitted.reranker.likeness import Likeness
@@ -56,7 +56,8 @@ class ItemWeights(Scorer):
 
     def scores(self, users: Codes, items: Codes, context: Context) -> Doubles:
         def score(owners: Codes, candidates: Codes) -> Floats:
-            return self._scored(context.past(owners), Search(candidates, Exclusions.none(len(owners))))[1]
+            search = CandidateSearch(candidates, Exclusions.none(len(owners)))
+            return self._scored(context.past(owners), search)[1]
 
         return scores_in_batches(score, users, items, context.n_threads)
 
@@ -81,12 +82,14 @@ class ItemWeights(Scorer):
 
         def top(run: slice) -> Hits:
             rows = np.arange(run.start, run.stop, dtype=np.int32)
-            search = Search(np.full((len(rows), width), -1, np.int32), request.excluded.of(run), pool)
+            search = CandidateSearch(
+                np.full((len(rows), width), -1, np.int32), request.excluded.of(run), pool
+            )
             return best_candidates(*self._scored(events.take(rows), search), width)
 
         return lists_in_batches(top, len(events), max(width, 64), n_threads)
 
-    def _scored(self, events: Timeline, search: Search) -> tuple[Codes, Floats]:
+    def _scored(self, events: Timeline, search: CandidateSearch) -> tuple[Codes, Floats]:
         profiles = Profiles.of(events, len(self.popularity))
         weights = FIRST_CHANNEL[:, None].repeat(len(profiles.items), axis=1)
         reach = follow([self._table], profiles.seen, weights, FIRST_CHANNEL, search)

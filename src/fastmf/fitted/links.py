@@ -81,7 +81,7 @@ class Pool:
 NO_POOL = Pool(np.empty(0, np.float32), np.empty(0, np.int32))
 
 
-class Search(NamedTuple):
+class CandidateSearch(NamedTuple):
     """How each query's candidates are found."""
 
     given: Codes  # (query, candidate). These stay, once each, and the places of -1 are filled.
@@ -117,7 +117,9 @@ class _Scratch(threading.local):
 _SCRATCH = _Scratch()
 
 
-def follow(tables: list[Links], histories: Seen, weights: Floats, votes: Floats, search: Search) -> Reach:
+def follow(
+    tables: list[Links], histories: Seen, weights: Floats, votes: Floats, search: CandidateSearch
+) -> Reach:
     """Table t fills the channels 2t and 2t + 1, for which the histories' items have `weights`.
 
     Free places go to the items with the largest prior × Σ votes × sums / norms.

@@ -134,6 +134,7 @@ def _from_mapping(mapping: Mapping[int, object] | Mapping[str, object], catalog:
         filled = [to_arrow(array) for array in arrays if len(array)]
         items = catalog.locate(ITEMS, joined(filled) if filled else [])
     user_ids, user_codes = _numbered(normalized(list(mapping), "user"))
+    catalog.locate(USERS, user_ids)  # Ids of the wrong type are refused here, where they are the given ones.
     return UserItems(user_ids, Seen.of_pairs(np.repeat(user_codes, lengths), items, len(user_ids)))
 
 

@@ -156,6 +156,7 @@ class Lists:
         columns = {"item": items, "value": parts.values[order], "contribution": parts.contributions[order]}
         if parts.signals is not None:
             columns["item"] = items.take(pa.array(np.arange(len(order)), mask=parts.items[order] < 0))
+            columns["value"] = pa.array(parts.values[order], mask=parts.items[order] < 0)
             columns["signal"] = pa.array(parts.signals, pa.string()).take(order)
         yield as_batch(**columns)
 

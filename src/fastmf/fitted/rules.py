@@ -12,7 +12,7 @@ from fastmf.backends.dense import Codes, Mask
 from fastmf.backends.top import Exclusions
 from fastmf.data.features.labels import read_groups
 from fastmf.data.ids.arrays import IdArray
-from fastmf.data.read.reading import as_interactions
+from fastmf.data.read.reading import as_events, as_interactions
 from fastmf.fitted.arguments import Data, ItemGroups, ItemRule
 from fastmf.fitted.catalog import Catalog
 from fastmf.fitted.fitted_model import FittedModel
@@ -143,7 +143,7 @@ class Rules:
         """The model's catalog. If it was saved without the histories that it needs, `seen` supplies them."""
         catalog = model.catalog
         if self.seen is not None and model.scorer.READS_HISTORIES and catalog.timeline is None:
-            return replace(catalog, timeline=timeline_in(catalog, as_interactions(self.seen, like=catalog)))
+            return replace(catalog, timeline=timeline_in(catalog, as_events(self.seen, like=catalog)))
         if self.seen is not None and not self.exclude_seen:
             raise ValueError("seen= names items to leave out, so it cannot go with exclude_seen=False")
         return catalog

@@ -73,7 +73,7 @@ class Histories:
             events = Timeline(np.array([0, len(self.event_items)], np.int64), self.event_items)
         else:
             events = Timeline.of_events(self.event_rows, self.event_items, self.event_times, len(self.users))
-        return events.within(self.rows)
+        return events.within(self.rows).in_seconds()
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,4 +186,4 @@ class Scorer(Protocol):
         return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def lacks(self, ability: str) -> TypeError:
-        return TypeError(f"a model that scores by {type(self).__name__} has no {ability}")
+        return TypeError(f"this kind of model has no {ability}")

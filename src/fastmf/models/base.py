@@ -34,7 +34,7 @@ from fastmf.fitted.lists import Batches, Lists, as_table
 from fastmf.fitted.rules import Rules
 from fastmf.fitted.scorer import Context, Scorer
 from fastmf.fitted.side_features import SideFeatures
-from fastmf.models.outliers import without_outliers
+from fastmf.models.outliers import within_scale, without_outliers
 from fastmf.selection.checkpoint import checkpoint_for
 from fastmf.selection.holdout import held_out, validation_for
 from fastmf.selection.loop import Callback, Loop
@@ -196,6 +196,7 @@ class Model(Estimator):
         if rows is not None:
             data = as_interactions(rows, like=catalog)
             self._require_values(data)
+            data = within_scale(data, catalog)
         model = copy(self)
         with blas_limit(1):
             features = (

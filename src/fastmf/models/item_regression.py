@@ -1,6 +1,6 @@
 """`ItemRegression`: each item as a ridge regression on the items that occur with it most."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
@@ -8,17 +8,21 @@ import numpy as np
 from fastmf._kernels import links as kernels
 from fastmf._system.checks import check_integer, check_number
 from fastmf._system.threads import useful_threads
+from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, USERS
 from fastmf.backends.cpu import CpuBackend
-from fastmf.backends.dense import STEP_WORK, Floats, slices
-from fastmf.data.matrix import Rows
+from fastmf.backends.dense import STEP_WORK, Floats, Longs, slices
+from fastmf.data.matrix import Rows, offsets_of
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.item_weights import ItemWeights, popularity_in
 from fastmf.fitted.links import Links
+from fastmf.fitted.popularity import Popularity
 from fastmf.fitted.reranker.likeness import Likeness
 from fastmf.models.base import Model
+from fastmf.models.factorization import NumberOrAuto, given
 from fastmf.models.partners import Keys, strongest_partners
 from fastmf.selection.loop import Loop
+from fastmf.selection.search import JUDGES, LIST_LENGTH, MIN_ENTRIES, beats, holding_out
 from fastmf.selection.training import Job
 
 DRIVER_ENTRIES = 20_000_000  # On Spark, links are learned on the driver, from random users with so many rows.
@@ -27,6 +31,8 @@ LINKS_PER_NEIGHBOR = 3  # An item may explain so many times `neighbors` others, 
 USER_DAMPING = 0.4  # A user weighs their number of items to minus this power.
 PARTNER_DAMPING = 0.3  # Partners are ranked by their co-occurrences, over their count to this power.
 NOVELTY = 0.1  # A weight is multiplied by (its source's count / its target's) to this power.
+USUAL_RIDGE = 25.0
+THIN_LOG = 3 * MIN_ENTRIES, 500_000  # entries, between which the links are first tried on a holdout
 
 
 @dataclass(frozen=True)
@@ -88,6 +94,33 @@ def _user_weights(by_user: Rows) -> Floats:
     return (weights / np.average(weights, weights=counts)).astype(np.float32)
 
 
+def likeliest(links: Links, counts: Longs, share: float) -> Links:
+    """That share of the links: the strong ones to popular items, which chance explains least."""
+    evidence = links.weights * np.sqrt(counts[links.targets])
+    kept = np.zeros(len(evidence), bool)
+    kept[np.argsort(-evidence, kind="stable")[: int(share * len(evidence))]] = True
+    return Links(offsets_of(kept.view(np.uint8))[links.offsets], links.targets[kept], links.weights[kept])
+
+
+def useful_share(backend: CpuBackend, ridge: Ridge, seed: int) -> float:
+    """The share of the links that ranks held-out items best. In a thin log most come from chance."""
+    n_entries = backend.summary.count
+    if not THIN_LOG[0] <= n_entries <= THIN_LOG[1]:
+        return 1.0
+    with holding_out(backend, n_entries, n_entries, True, seed) as (inner, holdout):
+        events = events_of(inner)
+        holdout = replace(holdout.of_some_users(JUDGES, seed), k=LIST_LENGTH)
+        holdout = replace(holdout, catalog=replace(holdout.catalog, timeline=events))
+        links, counts = regress_items(inner, ridge, verbose=False), inner.counts[ITEMS]
+        popularity = counts.astype(np.float32)
+        of_none = holdout.ndcg(Popularity(popularity))
+        for share in (1.0, 0.25, 0.06):
+            scores = holdout.ndcg(ItemWeights(likeliest(links, counts, share), popularity))
+            if (scores >= of_none).all() or beats(scores, of_none, standard_errors=1):
+                return share
+    return 0.0
+
+
 def events_of(backend: CpuBackend) -> Timeline:
     """Without times, each entry is one event."""
     if backend.timeline is not None:
@@ -104,7 +137,8 @@ class ItemRegression(Model):
         Σᵤ wᵤ (xᵤⱼ − Σᵢ xᵤᵢ bᵢ)² + Σᵢ (regularization + dropout × Σᵤ wᵤ xᵤᵢ) bᵢ²
 
     over the `neighbors` items i that occur most with j. Busy users have a smaller weight w. The second
-    term is what dropping entries of X at random, at those odds, would add.
+    term is what dropping entries of X at random, at those odds, would add. An "auto" `regularization` is 25,
+    and also drops the weaker links, with a warning, if the log is so thin that popularity ranks better.
 
     >>> import fastmf
     >>> carts = {"user": [1, 1, 2, 2, 3], "item": ["tea", "milk", "tea", "milk", "soap"]}
@@ -116,13 +150,13 @@ class ItemRegression(Model):
     USES_TIMES: ClassVar[bool] = True
 
     neighbors: int = 128
-    regularization: float = field(default=25.0, kw_only=True)
+    regularization: NumberOrAuto = field(default="auto", kw_only=True)
     dropout: float = field(default=2.0, kw_only=True)
 
     def _check_parameters(self) -> None:
         super()._check_parameters()
         check_integer("neighbors", self.neighbors, 1, 4096)
-        check_number("regularization", self.regularization)
+        given("regularization", self.regularization)
         check_number("dropout", self.dropout)
 
     def _check_takes_features(self) -> None:
@@ -137,7 +171,13 @@ class ItemRegression(Model):
                 "ItemRegression scores by a user's items alone: for user_features use Recommender"
             )
         backend = job.backend.in_memory(DRIVER_ENTRIES, job.seed)
-        links = regress_items(backend, Ridge(self.neighbors, self.regularization, self.dropout), self.verbose)
+        regularization = given("regularization", self.regularization)
+        ridge = Ridge(self.neighbors, USUAL_RIDGE if regularization is None else regularization, self.dropout)
+        share = useful_share(backend, ridge, job.seed) if regularization is None else 1.0
+        links = regress_items(backend, ridge, self.verbose)
+        if share < 1:
+            warn(f"the log is so thin that only {share:.0%} of the links between items beat popularity")
+            links = likeliest(links, backend.counts[ITEMS], share)
         popularity = popularity_in(events_of(backend), backend.shape[ITEMS])
         if job.features[ITEMS] is None:
             return ItemWeights(links, popularity)

@@ -13,12 +13,15 @@ from fastmf._system.warning import warn
 from fastmf.backends.base import ITEMS, SIDES, USERS, Backend
 from fastmf.backends.dense import Doubles, Floats, Longs
 from fastmf.backends.sieve import Sieve, sieved
+from fastmf.data.interactions import Interactions
 from fastmf.data.matrix import Rows
+from fastmf.fitted.catalog import Catalog
 from fastmf.selection.baseline import Baseline
 
 MIN_ENTRIES = 100  # Fewer show no scale.
 MIN_OWN_SCALE = 5  # An item with so many far values, and hardly any others, has a scale of its own.
 N_NAMED = 5
+FAR = 3.5  # widths of a scale of which little is known
 WIDEST_STEP = 12  # of a scale, in widths of the part before it
 LEAST_LIFT = 1 / 3  # in standard deviations of the biases
 MOST_TYPOS = 0.02  # of the values. Codes may be more, but they repeat.
@@ -33,7 +36,7 @@ def upper_fence(values: Doubles, first: int) -> float:
     # Few distinct values say little about the steps of their scale: 1, 2, 3, 5 may well be one.
     steps = np.cumsum(np.diff(values, prepend=values[0]) > 0)
     few = steps[places] - steps[first] < 4
-    fences = edges + np.maximum(np.where(few, 3.5, 0.5) * spans, 3 * tails)
+    fences = edges + np.maximum(np.where(few, FAR, 0.5) * spans, 3 * tails)
     following = np.append(values[places[1:]], np.inf)
     ends = np.flatnonzero((following >= fences) & (spans > 0))
     return float(fences[ends[0]]) if len(ends) else np.inf
@@ -50,7 +53,7 @@ def fences(values: Doubles) -> Sieve:
     low = -upper_fence(negated, len(values) // 8)
     high = upper_fence(values, int((values <= low).sum()))
     low = -upper_fence(negated, int((values >= high).sum()))
-    if len(distinct) > 5 and distinct[0] < 0 <= distinct[1] and repeats[0] > repeats[1]:
+    if len(distinct) > 5 and distinct[0] < 0 <= distinct[1] and (distinct[1] > 0 or repeats[0] > repeats[1]):
         low = max(low, distinct[0])  # The one negative value is a code, however near it lies.
     return Sieve(low, high)
 
@@ -106,16 +109,34 @@ def without_outliers(backend: Backend) -> Backend:
         return backend
 
     far = np.concatenate([part for _, part in backend.map_rows(USERS, partial(_far, sieve), 4 * n_far.sum())])
+    _warn_of(backend.origin + far.astype(np.float64), summary.count, clean.bounds)
+    return clean
+
+
+def within_scale(data: Interactions, catalog: Catalog) -> Interactions:
+    """New rows for a fitted model, without the ratings that lie far outside its scale."""
+    if catalog.bounds is None or catalog.users.counts.sum() < MIN_ENTRIES:
+        return data
+    low, high = catalog.bounds
+    reach = FAR * (high - low) or np.inf
+    is_far = (data.values < low - reach) | (data.values > high + reach)
+    if not is_far.any():
+        return data
+    if is_far.all():
+        raise ValueError(f"all these ratings lie far outside the model's scale, from {low:g} to {high:g}")
+    _warn_of(data.values[is_far].astype(np.float64), len(data), catalog.bounds)
+    return data.take(~is_far)
+
+
+def _warn_of(far: Doubles, n_ratings: int, bounds: tuple[float, float]) -> None:
     distinct, repeats = np.unique(far, return_counts=True)
-    names = [f"{backend.origin + float(value):g}" for value in distinct[np.argsort(-repeats)[:N_NAMED]]]
+    names = [f"{value:g}" for value in distinct[np.argsort(-repeats)[:N_NAMED]]]
     if len(distinct) > N_NAMED:
         names.append("others")
-    low, high = clean.bounds
     warn(
-        f"{len(far):,} of {summary.count:,} ratings lie far outside the scale from {low:g} to {high:g}, "
-        f"and were left out as typos or codes: {', '.join(names)}"
+        f"{len(far):,} of {n_ratings:,} ratings lie far outside the scale from {bounds[0]:g} to "
+        f"{bounds[1]:g}, and were left out as typos or codes: {', '.join(names)}"
     )
-    return clean
 
 
 def _count(sieve: Sieve, run: slice, rows: Rows, n_threads: int) -> Longs:

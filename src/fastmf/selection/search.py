@@ -5,18 +5,20 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from fastmf._kernels import sparse
 from fastmf.backends.base import Backend
 from fastmf.backends.cpu import CpuBackend
 from fastmf.backends.dense import Doubles, Longs
-from fastmf.data.matrix import Rows, offsets_of
+from fastmf.data.matrix import Rows, row_numbers
 from fastmf.fitted.catalog import Catalog
 from fastmf.selection.holdout import Holdout
+from fastmf.selection.signatures import scrambled, signatures
 
+JUDGES = 5000  # users whose rankings are scored
+LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
+MIN_HASHES = 3
 MIN_ENTRIES = 100  # With fewer, a holdout says nothing. Ratings of weight 0 do not count.
-MIN_COPY = 4  # entries, from which on equal rows are taken for copies
 
 
 def usual_limit(counts: Longs) -> float:
@@ -24,39 +26,17 @@ def usual_limit(counts: Longs) -> float:
     return 10 * float(np.quantile(counts[counts > 0], 0.99, method="lower"))
 
 
-def _scrambled(numbers: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """SplitMix64's mixing"""
-    for factor in (0xBF58476D1CE4E5B9, 0x94D049BB133111EB):
-        numbers = (numbers ^ numbers >> np.uint64(29)) * np.uint64(factor)
-    return numbers >> np.uint64(16)
-
-
 def held_entries(rows: Rows, most: int, seed: int) -> Longs:
-    """The ascending positions of a random tenth of the entries, but at most `most`.
-
-    A row's draws follow from its items, so that a user who appears under two ids loses the same items twice.
-    Otherwise one copy would give away the other's, and learning by heart would look best.
-    """
-    users = np.flatnonzero(rows.counts)
-    starts, counts = rows.offsets[users], rows.counts[users]
-    keys = _scrambled(counts.astype(np.uint64) + np.uint64(seed))
-    for share in (0, 0.5, 1):
-        keys = _scrambled(
-            keys + rows.indices[starts + (share * (counts - 1)).astype(np.int64)].astype(np.uint64)
-        )
-    short = counts < MIN_COPY  # These are alike by chance.
-    keys[short] = _scrambled(keys[short] + users[short].astype(np.uint64))
-
+    """The ascending positions of a random tenth of the entries, but at most `most`. Copies lose the same."""
+    users, counts = row_numbers(rows.offsets), rows.counts
+    user_keys, item_keys = signatures(users, rows.indices, (len(rows), rows.n_columns), MIN_HASHES, seed)
+    draws = scrambled(np.repeat(user_keys, counts) ^ scrambled(item_keys)[rows.indices])
     usual_counts = counts.clip(max=usual_limit(counts))
-    rounding = keys / 2.0**48
-    n_draws = (usual_counts * min(0.1, most / usual_counts.sum()) + rounding).astype(np.int64)
-    if not n_draws.any():
-        n_draws[counts.argmax()] = 1
-    owners = np.repeat(np.arange(len(users)), n_draws)
-    draws = np.arange(len(owners)) - offsets_of(n_draws)[owners]
-    random = _scrambled(keys[owners] + draws.astype(np.uint64)).astype(np.int64)
-    drawn = np.sort(starts[owners] + random % counts[owners])
-    return drawn[np.diff(drawn, prepend=-1) > 0][:most]  # `np.unique` takes ten times as long.
+    shares = min(0.1, most / usual_counts.sum()) * usual_counts / counts.clip(1)
+    held = np.flatnonzero(draws < np.repeat((shares * 2**32).astype(np.uint32), counts))
+    if not 0 < len(held) < len(draws) / 2:  # There are too few entries, or too few that are not copies.
+        held = np.random.default_rng(seed).permutation(len(draws))[: 1 + len(draws) // 10]
+    return np.sort(np.random.default_rng(seed).permutation(held)[:most])
 
 
 @contextmanager

@@ -81,6 +81,18 @@ def test_users_folded_in_get_their_moods_and_the_others_keep_theirs():
     assert (folded.predict(others) == model.predict(others)).all()
 
 
+def test_back_dated_rows_leave_a_users_moods_in_place():
+    late = np.arange(len(TRAIN["user"])) % 10 == 0
+    model = fastmf.BayesianALS().fit(take(TRAIN, ~late))
+    assert timed_rmse(model.fold_in(take(TRAIN, late)), TEST) < 1.005 * timed_rmse(model, TEST)
+
+
+def test_times_that_cannot_count_are_not_ignored_in_silence():
+    model = fastmf.BayesianALS().fit({name: TRAIN[name] for name in ("user", "item", "rating")})
+    with pytest.warns(fastmf.DataWarning, match="nothing from times"):
+        model.predict(*PAIRS, times=TEST["time"])
+
+
 def test_large_logs_share_knots_and_lose_little(monkeypatch):
     monkeypatch.setattr("fastmf.models.bayesian.time_effects.MAX_KNOTS", 3000)
     monkeypatch.setattr("fastmf.models.bayesian.completion.RUN_EVENTS", 4000)

@@ -11,7 +11,7 @@ EVENTS = Timeline.of(DATA)
 
 
 def splits(task):
-    return list(inner_splits(EVENTS, task, np.random.default_rng(0), np.zeros(DATA.shape[1], bool)))
+    return list(inner_splits(EVENTS, task, 0, np.zeros(DATA.shape[1], bool)))
 
 
 @pytest.mark.parametrize("task", TASKS)
@@ -36,5 +36,5 @@ def test_carts_show_most_of_their_items():
     log = shop_log(200, per_user=10)
     data = fastmf.read(log.assign(time=log.user))
     unmet = np.zeros(data.shape[1], bool)
-    split = next(inner_splits(Timeline.of(data), "future", np.random.default_rng(0), unmet))
+    split = next(inner_splits(Timeline.of(data), "future", 0, unmet))
     assert set(split.histories.counts[~split.is_basket]) == {7}

@@ -104,6 +104,13 @@ def as_interactions(
     return _warning_of_skipped(replace(result, layout=layout))
 
 
+def as_events(data: object, like: Like) -> Interactions:
+    """As `as_interactions`, but a store gives each of its events and not only each pair."""
+    if isinstance(data, Store) or is_store(data):
+        return (data if isinstance(data, Store) else Store(data)).events()
+    return as_interactions(data, like=like)
+
+
 def _warning_of_skipped(data: Interactions) -> Interactions:
     """Whoever passes a table straight to a model never sees its summary."""
     if data.skipped:

@@ -30,7 +30,7 @@ from fastmf.data.store.writing import RowWriter, checksum_of, replacing_store, w
 from fastmf.data.timeline import Timeline
 
 BYTES_PER_ENTRY = 96  # While a range is sorted, with the one before it not yet let go.
-BYTES_PER_EVENT = 64  # More, to sort it by time as well.
+BYTES_PER_EVENT = 44  # More, to sort it by time as well.
 PROCESS_BYTES = 250e6  # Python, its libraries and the readers' buffers.
 LARGEST_RANGE = 1 << 23  # Larger ones are no faster, unless one holds everything.
 

@@ -157,6 +157,15 @@ class Store(Described):
         self._lowest  # noqa: B018
         return self._timeline
 
+    def events(self) -> Interactions:
+        """As `load`, but with a row for each time that a pair occurred, which counts 1."""
+        timeline = self.timeline()
+        if timeline is None:
+            return self.load()
+        ones = np.ones(len(timeline.items), np.float32)
+        ids, codes = (self.user_index, self.item_index), (timeline.users, timeline.items)
+        return Interactions(*ids, *codes, ones, None, timeline.times, is_implicit=True)
+
     def load(self) -> Interactions:
         """All entries in memory, by user and then item. A pair has the time of its latest event."""
         n_events = 0 if self._timeline is None else len(self._timeline.items)

@@ -14,7 +14,7 @@ from fastmf.backends.top import Exclusions
 from fastmf.data.matrix import Rows, offsets_of
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.growth import Growth
-from fastmf.fitted.links import FIRST_CHANNEL, Links, Pool, Reach, Search, follow
+from fastmf.fitted.links import FIRST_CHANNEL, CandidateSearch, Links, Pool, Reach, follow
 from fastmf.fitted.profiles import Profiles
 from fastmf.fitted.seen import Seen
 
@@ -67,7 +67,7 @@ class Peers:
             np.float32
         )
         places = np.full((len(profiles), NEAREST), -1, np.int32)
-        search = Search(places, Exclusions.none(len(profiles)), self._pool)
+        search = CandidateSearch(places, Exclusions.none(len(profiles)), self._pool)
         reach = follow([self.graph], profiles.seen, channels, FIRST_CHANNEL, search)
         return reach.candidates, reach.sums[0]
 
@@ -84,7 +84,7 @@ class Peers:
         channels = np.zeros((2, len(nodes)), np.float32)
         channels[0, is_peer] = np.square(likeness[found])
         channels[1] = np.square(channels[0])
-        search = Search(candidates, Exclusions.none(len(profiles)))
+        search = CandidateSearch(candidates, Exclusions.none(len(profiles)))
         return follow([self.graph], Seen(profiles.offsets + n_found, nodes), channels, FIRST_CHANNEL, search)
 
     def grown(self, items: Growth) -> "Peers":

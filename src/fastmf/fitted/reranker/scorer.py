@@ -12,7 +12,7 @@ from fastmf.backends.dense import LINE, Codes, Doubles, Floats
 from fastmf.backends.top import Exclusions, Hits
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.batches import lists_in_batches, scores_in_batches
-from fastmf.fitted.links import Search, best_candidates
+from fastmf.fitted.links import CandidateSearch, best_candidates
 from fastmf.fitted.popularity import Popularity
 from fastmf.fitted.reranker.explaining import explanation
 from fastmf.fitted.reranker.features import Describer, Description, habit
@@ -123,9 +123,9 @@ class Reranker(Scorer):
         )
 
     def of_given(self, queries: Queries, candidates: Codes) -> Description:
-        return self._described(queries, Search(candidates, Exclusions.none(len(queries))))
+        return self._described(queries, CandidateSearch(candidates, Exclusions.none(len(queries))))
 
-    def _described(self, queries: Queries, search: Search) -> Description:
+    def _described(self, queries: Queries, search: CandidateSearch) -> Description:
         reach = self.signals.reach(queries, search)
         with_repeats = self.again is not None and reach.places.max(initial=-1) >= 0
         return self.describer.describe(queries, reach, with_repeats)
@@ -179,5 +179,7 @@ class Reranker(Scorer):
         """The description of an unknown item for an unknown user, which shows what features there are."""
         nobody = Timeline(np.zeros(2, np.int64), np.empty(0, np.int32))
         queries = self.signals.queries(nobody, np.zeros((1, 0), np.float32))
-        reach = self.signals.reach(queries, Search(np.full((1, LINE), -1, np.int32), Exclusions.none(1)))
+        reach = self.signals.reach(
+            queries, CandidateSearch(np.full((1, LINE), -1, np.int32), Exclusions.none(1))
+        )
         return self.describer.describe(queries, reach, with_repeats)

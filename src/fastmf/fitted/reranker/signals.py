@@ -12,7 +12,7 @@ from fastmf.backends.dense import Codes, Floats, Mask, padded, padded_width
 from fastmf.backends.top import Candidates, Exclusions
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.factors import some_rows
-from fastmf.fitted.links import Links, Pool, Reach, Search, follow
+from fastmf.fitted.links import CandidateSearch, Links, Pool, Reach, follow
 from fastmf.fitted.reranker.item_statistics import ItemStatistics
 from fastmf.fitted.reranker.likeness import Likeness
 from fastmf.fitted.reranker.queries import ALL, LAST, LAST_1, LAST_4, LAST_8, RARE, Queries, lengths_of
@@ -102,20 +102,20 @@ class Signals:
     def queries(self, events: Timeline, vectors: Floats) -> Queries:
         return Queries.of(events, vectors, self.statistics, self.item_directions)
 
-    def reach(self, queries: Queries, search: Search) -> Reach:
+    def reach(self, queries: Queries, search: CandidateSearch) -> Reach:
         weights = queries.weights[[channel.memory for channel in self.channels]]
         votes = np.array([channel.vote for channel in self.channels], np.float32)
         return follow(self.all_tables, queries.profiles.seen, weights, votes, search)
 
     def search(
         self, queries: Queries, n: int, sources: Sources, excluded: Exclusions, own: Floats | None
-    ) -> Search:
+    ) -> CandidateSearch:
         """For lists of `n`. `own` says how promising each of the users' own items is, if those may return."""
         n_eligible = len(sources.pool.reserve)
         n_new = max(CANDIDATES, 2 * n)
         if n_eligible <= n_new:
             everything = np.full((len(queries), padded_width(max(n_eligible, 1))), -1, np.int32)
-            return Search(everything, excluded, sources.pool, n_eligible)
+            return CandidateSearch(everything, excluded, sources.pool, n_eligible)
 
         n_own = 0 if own is None else max(OWN_CANDIDATES, n)
         given = np.full((len(queries), padded_width(n_new + n_own)), -1, np.int32)
@@ -129,7 +129,7 @@ class Signals:
             hits = shortlist.top(direction, int(share * n_new), excluded, 1)
             given[hits.queries, first + hits.ranks - 1] = hits.labels
             first += int(share * n_new)
-        return Search(given, excluded, sources.pool, int(POPULAR_SHARE * n_new))
+        return CandidateSearch(given, excluded, sources.pool, int(POPULAR_SHARE * n_new))
 
     @cached_property
     def _sources(self) -> WeakKeyDictionary[Eligible, Sources]:

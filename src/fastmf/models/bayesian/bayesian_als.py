@@ -106,6 +106,8 @@ class BayesianALS(Factorization):
             names = ["prediction", "std"] if return_std else ["prediction"]
             return self._predict_on_spark(users, names, times, unknown=unknown, return_std=return_std)
         factors = self._factors_as(BayesianFactors)
+        if times is not None and factors.time_effects is None:
+            warn("this model learned nothing from times, so they change no prediction")
         rows, columns, context = self._pairs(users, items, times, unknown)
         means = factors.predict(rows, columns, context)
         return (means, factors.deviations(rows, columns, context)) if return_std else means

@@ -101,7 +101,8 @@ class BayesianFactors(SolvableFactors):
         effects = self.time_effects.grown(update.growth[USERS])
         if given is not None and given.event_times is not None:
             residuals = folded.residuals(given.users, given.rows, given.origin, given.timeline, context)
-            effects = effects.with_users(residuals)
+            is_whole = given.rows.counts >= folded.users.counts[given.users]
+            effects = effects.with_users(residuals, replaced=given.users[is_whole | update.replace])
         return replace(folded, time_effects=effects)
 
     def with_selection_effect(self, backend: Backend, item_features: Floats) -> "BayesianFactors":

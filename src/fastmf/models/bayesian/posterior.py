@@ -69,16 +69,16 @@ class Posterior:
         """Σ E[(x − prior mean)(x − prior mean)ᵀ], given the means' Gram matrix and `regression.products`."""
         return self.regression.residual_gram(gram, products) + np.diag(self.summed_variances)
 
-    def doubts(self, means: Embedding, other: "Posterior", other_squares: Doubles) -> Doubles:
+    def prediction_variances(self, means: Embedding, other: "Posterior", other_squares: Doubles) -> Doubles:
         """For each row, Σⱼ wⱼ Var(r̂ⱼ): what the expected squared errors have beyond those of the means."""
         variances, rank = self.variances, len(other_squares) - 1
         per_weight = variances.at(self.totals, variances.posterior @ other_squares)
-        doubts = self.noise_levels * self.totals * per_weight
-        for run in slices(len(doubts), 4096):
+        sums = self.noise_levels * self.totals * per_weight
+        for run in slices(len(sums), 4096):
             of_neighbors = other.as_neighbors[run] @ other.variances.posterior.astype(np.float32)
             squares = np.square(means.vectors[run, :rank])
-            doubts[run] += np.einsum("ij,ij->i", squares, of_neighbors[:, :-1]) + of_neighbors[:, -1]
-        return doubts
+            sums[run] += np.einsum("ij,ij->i", squares, of_neighbors[:, :-1]) + of_neighbors[:, -1]
+        return sums
 
     def divergence(self, scatter: Doubles) -> float:
         """Σ KL(posterior ‖ prior) over the rows."""

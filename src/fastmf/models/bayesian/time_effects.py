@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fastmf._kernels import drift
-from fastmf.backends.dense import Codes, Doubles, Floats, Longs
+from fastmf.backends.dense import Codes, Doubles, Floats, Longs, Mask
 from fastmf.data.matrix import Rows, offsets_of, row_numbers
 from fastmf.data.splits import ticks_per_second
 from fastmf.data.timeline import Timeline
@@ -72,6 +72,9 @@ class Residuals:
         return cls(
             users[owners[entries]], in_seconds(events.times[last_events]), errors[entries], weights[entries]
         )
+
+    def take(self, kept: Mask) -> "Residuals":
+        return Residuals(self.users[kept], self.times[kept], self.values[kept], self.weights[kept])
 
     def knots(self, resolution: float) -> "Residuals":
         """The mean of each user's residuals in each period of this length, or at each time for 0."""
@@ -171,13 +174,19 @@ class TimeEffects:
     def grown(self, growth: Growth) -> "TimeEffects":
         return replace(self, offsets=growth.offsets(self.offsets))
 
-    def with_users(self, residuals: Residuals) -> "TimeEffects":
-        """A user's old knots stay only up to their first new one."""
-        users, times, coefficients = self.covariance.solved(residuals)
+    def with_users(self, residuals: Residuals, replaced: Codes) -> "TimeEffects":
+        """The `replaced` users start afresh. The others get knots only after their last one.
+
+        Those fit what the old knots leave. Among the old ones, a few new residuals would only add noise.
+        """
         n_users, owners = len(self.offsets) - 1, row_numbers(self.offsets)
-        first_times = np.full(n_users, np.inf)
-        np.minimum.at(first_times, users, times)
-        stays = self.times < first_times[owners]
+        stays = ~np.isin(owners, replaced)
+        last_times = np.full(n_users, -np.inf)
+        np.maximum.at(last_times, owners[stays], self.times[stays])
+        later = residuals.take(residuals.times > last_times[residuals.users])
+        explained = self.at(later.users, later.times) * np.isfinite(last_times[later.users])
+        users, times, coefficients = self.covariance.solved(replace(later, values=later.values - explained))
+
         places = np.searchsorted(owners[stays], users, "right")
         counts = np.bincount(np.append(owners[stays], users), minlength=n_users)
         times = np.insert(self.times[stays], places, times)

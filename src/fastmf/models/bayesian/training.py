@@ -25,7 +25,7 @@ from fastmf.models.rotation import balancing
 from fastmf.selection.training import Job, Training
 
 WARM_UP = 2  # epochs for which the first variances and the first noise are held
-OVERSHOOTS = (0, 0.95, 0.95, 0.95, 0.95, 0.5)  # by epoch. Later on, a large one would keep the fit swinging.
+OVERSHOOTS = (0, 0.8, 0.8, 0.8, 0.8, 0.5)  # by epoch. Later on, a large one would keep the fit swinging.
 TRIAL = 7  # epochs that new dimensions get before they can be pruned
 REWEIGHING = (6, 12, 24, 48)  # the epochs after which the noise levels are estimated
 PRUNING = 5e-5  # A dimension is pruned if it adds less than this share of the noise to the predictions.
@@ -33,7 +33,7 @@ CONVERGED = 1.5e-4  # when an epoch moves typical predictions by less than this 
 
 
 @dataclass(frozen=True)
-class Trial:
+class RankTrial:
     """The rank that was last tried, with how many entries, and the epoch that ends its trial."""
 
     rank: int
@@ -69,7 +69,7 @@ class Variational(Training):
         self.typical_share = 1.0  # that noise, as a share of the mean over the entries
         self.inflation = 1.0  # of the ridges, where weights are not precisions
         self.warm_up = WARM_UP
-        self.trial = Trial(self.rank, backend.summary.count, TRIAL)
+        self.trial = RankTrial(self.rank, backend.summary.count, TRIAL)
         self.probes = np.zeros((2, len(backend.typical_rows[USERS])))
         self.change = np.inf
         self.weakest = 0.0  # the weakest dimension's strength, where 1 is pruned
@@ -115,7 +115,7 @@ class Variational(Training):
         self.reweigh()
         # More dimensions are worth a new trial only if there are clearly more entries than at the last.
         grown = self.trial.entries >= 1.1 * earlier.tried_entries
-        self.trial = Trial(earlier.tried_rank, self.trial.entries if grown else earlier.tried_entries, 1)
+        self.trial = RankTrial(earlier.tried_rank, self.trial.entries if grown else earlier.tried_entries, 1)
         if grown and self.rank < self.max_rank:
             self.grow()
 
@@ -203,14 +203,16 @@ class Variational(Training):
             sums = np.empty((backend.shape[side], 2), np.float32)
             backend.per_row(side, partial(squared_errors, equations, own, other), sums)
             other_squares = self.expected_squares(1 - side)
-            doubts = self.posteriors[side].doubts(own, self.posteriors[1 - side], other_squares)
-            errors = sums[:, 0] + doubts + 1e-9 * backend.totals[side]
+            variances = self.posteriors[side].prediction_variances(
+                own, self.posteriors[1 - side], other_squares
+            )
+            errors = sums[:, 0] + variances + 1e-9 * backend.totals[side]
             counts = backend.weighed_counts[side]
             mean_error = errors.sum() / counts.sum()
             if backend.weighted:
                 # A row's Σ w e has the variance Σ w² e². That is noise × Σ w only if weights are precisions.
                 usual_weight = backend.summary.weight_squares / backend.summary.weight
-                variance = sums[:, 1].sum(dtype=np.float64) + usual_weight * doubts.sum()
+                variance = sums[:, 1].sum(dtype=np.float64) + usual_weight * variances.sum()
                 self.inflation = max(1.0, float(variance / backend.summary.weight / mean_error))
             if self.inflation > 1.1:  # Then a row's weights say what matters, and no level may undo them.
                 errors *= self.mean_weight * counts / np.maximum(backend.totals[side], 1e-30)
@@ -265,7 +267,7 @@ class Variational(Training):
             self.sides[side] = self.backend.place(replace(own, vectors=vectors))
             self.posteriors[side].add_dimensions(rank - self.rank)
         self.rank = rank
-        self.trial = Trial(rank, self.trial.entries, len(self.losses) + TRIAL)
+        self.trial = RankTrial(rank, self.trial.entries, len(self.losses) + TRIAL)
 
     def measure_change(self) -> None:
         """How far some typical predictions have moved, as a share of the noise: since the last epoch or, if

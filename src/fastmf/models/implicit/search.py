@@ -16,7 +16,15 @@ from fastmf.models.implicit.objective import CONFIDENCES, Objective
 from fastmf.models.implicit.training import ImplicitAlternation
 from fastmf.selection.holdout import Holdout
 from fastmf.selection.loop import Loop
-from fastmf.selection.search import MIN_ENTRIES, beats, follow_path, holding_out, usual_limit
+from fastmf.selection.search import (
+    JUDGES,
+    LIST_LENGTH,
+    MIN_ENTRIES,
+    beats,
+    follow_path,
+    holding_out,
+    usual_limit,
+)
 from fastmf.selection.training import Job
 
 USUAL_RANK, HIGH_RANK = 128, 192  # for "auto"
@@ -24,8 +32,6 @@ HIGH_RANK_ROWS = 500_000  # With more users and items, the high rank would cost 
 SEARCH_RANK = 64  # What is best for this many dimensions is nearly so for more.
 SAMPLE_ENTRIES = 1_500_000
 SAMPLE_ROWS = 40_000  # items, and half the users, that a search works with
-JUDGES = 5000  # users whose rankings are scored
-LIST_LENGTH = 20  # longer than lists in use, which makes the score less noisy
 
 
 @dataclass(frozen=True)
@@ -60,7 +66,7 @@ class Choice:
     by_popularity: bool = False  # whether the data is too thin for lists any better than popularity's
 
 
-class Search:
+class SettingSearch:
     def __init__(self, given: Given, inner: CpuBackend) -> None:
         self.given = given
         rows = inner.rows(USERS)
@@ -174,20 +180,21 @@ def choose(job: Job, rank: int | None, given: Given, verbose: bool | None) -> Ch
     backend.release()
     sample = CpuBackend(usual_part(matrix), backend.n_threads)
     if sample.summary.count < MIN_ENTRIES:
-        return Choice(Search(given, sample).objective(Setting()), rank)
+        return Choice(SettingSearch(given, sample).objective(Setting()), rank)
     with (
         holding_out(sample, summary.count, summary.count, True, job.seed) as (inner, holdout),
         progress("choosing parameters", None, " steps", verbose) as advance,
     ):
         holdout = replace(holdout.of_some_users(JUDGES, job.seed), k=LIST_LENGTH)
-        search = Search(given, inner)
+        search = SettingSearch(given, inner)
         first = search.objective(search.first_guess)
         training = ImplicitAlternation(
             Job(inner, job.seed), min(rank, SEARCH_RANK, *inner.shape), first, exact=False
         )
         setting, scores = search.best(training, holdout, advance)
         popular = Popularity.of(holdout.catalog.items.counts)
-        if all_free and not beats(scores, holdout.ndcg(popular), standard_errors=1):
+        # The best of a dozen settings is often one standard error ahead by chance.
+        if all_free and not beats(scores, holdout.ndcg(popular), standard_errors=2):
             return Choice(search.objective(Setting(emphasis=1)), rank, by_popularity=True)
         # If even the weakest dimension is stronger than the penalty, the data has many more to give.
         if (

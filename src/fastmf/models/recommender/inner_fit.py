@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import cycle
 
 import numpy as np
 
@@ -30,6 +29,7 @@ from fastmf.selection.training import Job
 INNER_EPOCHS = 5
 UNMET_SHARE = 0.1
 BATCH = 64  # queries who are described at once
+LISTS_WITHOUT_PEERS = 1500
 ENOUGH_LISTS = 8000  # With fewer queries, each gives up to four samples of their candidates.
 
 
@@ -49,10 +49,13 @@ class InnerFit:
         )
         eligible = Eligible(reranker.factors.items.known)
         reranker.signals.sources(eligible)  # Once, and not in each thread.
-        # A model that is saved without histories has no peers, so some training lists go without them too.
-        rerankers = cycle([reranker, reranker, reranker.without_histories(), *9 * [reranker]])
-        runs = slices(len(self.vectors), BATCH)
-        jobs = [partial(self._lists_of, run, next(rerankers), eligible) for run in runs]
+        runs = list(slices(len(self.vectors), BATCH))
+        n_samples = int(np.clip(ENOUGH_LISTS // max(len(self.vectors), 1), 1, 4))
+        jobs = [partial(self._lists_of, run, reranker, eligible, n_samples) for run in runs]
+        # A model that is saved without histories has no peers, so the network must also learn to do without.
+        without_peers = reranker.without_histories()
+        some_runs = runs[:: 1 + len(self.vectors) // LISTS_WITHOUT_PEERS]
+        jobs += [partial(self._lists_of, run, without_peers, eligible, 1) for run in some_runs]
         parts: list[TrainingLists] = []
         with progress("candidates", len(jobs), " batches", verbose) as advance:
             for samples in in_parallel(jobs, n_threads):
@@ -60,7 +63,9 @@ class InnerFit:
                 advance(1)
         return parts
 
-    def _lists_of(self, run: slice, reranker: Reranker, eligible: Eligible) -> list[TrainingLists]:
+    def _lists_of(
+        self, run: slice, reranker: Reranker, eligible: Eligible, n_samples: int
+    ) -> list[TrainingLists]:
         split, repeats = self.split, reranker.again is not None
         rows = np.arange(run.start, run.stop, dtype=np.int32)
         queries = reranker.signals.queries(split.histories.take(rows), self.vectors[run])
@@ -80,7 +85,7 @@ class InnerFit:
         sample = partial(
             TrainingLists.sampled, description.values, hits, candidates >= 0, fixed, split.users[run], rng
         )
-        return [sample() for _ in range(np.clip(ENOUGH_LISTS // len(self.vectors), 1, 4))]
+        return [sample() for _ in range(n_samples)]
 
 
 def inner_fits(
@@ -91,7 +96,7 @@ def inner_fits(
         job = replace(job, features=(None, job.features[ITEMS]))
     events, unmet, described = events_of(backend), _unmet(job), job.features[ITEMS]
     found = []
-    for split in inner_splits(events, task, np.random.default_rng(job.seed), unmet):
+    for split in inner_splits(events, task, job.seed, unmet):
         entries = entries_of(split.kept, events, backend.rows(USERS))
         inner = CpuBackend(Matrix(*backend.ids, entries), backend.n_threads)
         training = ImplicitAlternation(

@@ -9,6 +9,7 @@ from fastmf.backends.dense import Codes, Longs, Mask
 from fastmf.data.matrix import Rows, offsets_of, row_ranges
 from fastmf.data.timeline import Timeline
 from fastmf.fitted.seen import Seen
+from fastmf.selection.signatures import Keys, scrambled, signatures, uniform
 
 TASKS = ("future", "next", "missing")
 QUERIES = 24_000  # users
@@ -19,6 +20,7 @@ LATEST_SHARE, RANDOM_SHARE = 0.1, 0.2  # of the events, which are held out
 BASKET_SHARE = 0.1  # of the queries show only a few events, so that the function also meets short histories
 LARGEST_BASKET = 4
 CART_SHARE = 0.7
+MIN_HASHES = 8  # Many, since users who are much alike are what the signal `similar users` lives on.
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +39,39 @@ class InnerSplit:
         return bool(self.had.has(self.targets.users, self.targets.items).any())
 
 
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """The random choices of one split. They go by signatures, so a user's copies are treated alike."""
+
+    user_keys: Keys
+    item_keys: Keys
+
+    def some(self, suitable: Mask) -> Codes:
+        """The queries."""
+        users = np.flatnonzero(suitable)
+        order = np.argsort(uniform(self.user_keys[users], 1), kind="stable")
+        return np.sort(users[order[:QUERIES]]).astype(np.int32)
+
+    def are_baskets(self, users: Codes) -> Mask:
+        return uniform(self.user_keys[users], 2) < BASKET_SHARE
+
+    def lengths(self, users: Codes, most: Longs | int) -> Longs:
+        """From 1 to `most`."""
+        return 1 + (uniform(self.user_keys[users], 3) * most).astype(np.int64)
+
+    def places(self, users: Codes, events: Timeline, by_time: bool) -> Longs:
+        """Of these users' events, each among its user's. Equal times, as in a cart, come in random order."""
+        rows = events.users
+        begins_run = np.diff(rows, prepend=-1) > 0
+        if by_time and events.times is not None:
+            begins_run[1:] |= events.times[1:] != events.times[:-1]
+        within_run = scrambled(self.user_keys[users][rows] ^ scrambled(self.item_keys[events.items]))
+        order = np.argsort(begins_run.cumsum() << 32 | within_run, kind="stable")
+        places = np.empty(len(order), np.int64)
+        places[order] = np.arange(len(order)) - events.offsets[rows]
+        return places
+
+
 def task_for(task: str, events: Timeline) -> str:
     """The task that the events can teach in the place of this one."""
     if task == "missing":
@@ -50,16 +85,18 @@ def task_for(task: str, events: Timeline) -> str:
     return "future" if events.times.min() < events.times.max() else "missing"
 
 
-def inner_splits(events: Timeline, task: str, rng: np.random.Generator, unmet: Mask) -> Iterator[InnerSplit]:
+def inner_splits(events: Timeline, task: str, seed: int, unmet: Mask) -> Iterator[InnerSplit]:
     """One, or a few where that is cheap and the queries are scarce, each further back in time.
 
     The `unmet` items can only be targets, as if they were new.
     """
     hold_out = {"future": _latest_tenth, "next": _last_events, "missing": _random_events}[task]
     n_queries = 0
-    for _ in range(np.clip(SMALL_LOG // len(events.items), 1, MOST_SPLITS)):
-        kept, users, held = hold_out(events, rng)
-        yield _split(events, kept, users, held, rng, unmet)
+    for number in range(np.clip(SMALL_LOG // len(events.items), 1, MOST_SPLITS)):
+        shape = len(events), len(unmet)
+        draws = Draws(*signatures(events.users, events.items, shape, MIN_HASHES, MOST_SPLITS * seed + number))
+        kept, users, held = hold_out(events, draws)
+        yield _split(events, kept, users, held, draws, unmet)
         n_queries += len(users)
         if n_queries >= ENOUGH_QUERIES:
             return
@@ -69,9 +106,7 @@ def inner_splits(events: Timeline, task: str, rng: np.random.Generator, unmet: M
             return
 
 
-def _split(
-    events: Timeline, kept: Mask, users: Codes, held: Mask, rng: np.random.Generator, unmet: Mask
-) -> InnerSplit:
+def _split(events: Timeline, kept: Mask, users: Codes, held: Mask, draws: Draws, unmet: Mask) -> InnerSplit:
     theirs = events.take(users)
     targets = Seen.of_pairs(theirs.users[held], theirs.items[held], len(users))
     histories = theirs.where(~held)
@@ -79,16 +114,16 @@ def _split(
     inner = events.where(kept & ~unmet[events.items])
     histories = histories.where(~unmet[histories.items])
 
-    is_basket = rng.random(len(users)) < BASKET_SHARE
-    n_shown = np.where(is_basket, rng.integers(1, LARGEST_BASKET + 1, len(users)), histories.counts)
-    shown = _places(histories, rng, by_time=True) >= (histories.counts - n_shown)[histories.users]
+    is_basket = draws.are_baskets(users)
+    n_shown = np.where(is_basket, draws.lengths(users, LARGEST_BASKET), histories.counts)
+    shown = draws.places(users, histories, by_time=True) >= (histories.counts - n_shown)[histories.users]
     return InnerSplit(inner, users, had, histories.where(shown), targets, is_basket)
 
 
 # Each of these gives the events that are kept, the queries, and which of the queries' events are targets.
 
 
-def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
+def _latest_tenth(events: Timeline, draws: Draws) -> tuple[Mask, Codes, Mask]:
     """A user who first came in that tenth shows their events up to a random one.
 
     A cart has no earlier and later part. Where nearly all users are carts, each shows most of its items.
@@ -99,52 +134,37 @@ def _latest_tenth(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Cod
     if kept.all():
         kept = events.times < cut
     n_kept = np.diff(offsets_of(kept.view(np.uint8))[events.offsets])
-    users = _some((n_kept < events.counts) & (events.counts > 1), rng)
+    users = draws.some((n_kept < events.counts) & (events.counts > 1))
     theirs = events.take(users)
-    n_at_first = rng.integers(1, theirs.counts)
+    n_at_first = draws.lengths(users, theirs.counts - 1)
     is_cart = events.times[events.offsets[users]] == events.times[events.offsets[users + 1] - 1]
     if np.count_nonzero(is_cart) > 0.9 * len(users):
         n_at_first = np.round(CART_SHARE * theirs.counts).astype(np.int64)
     n_shown = np.where(n_kept[users] > 0, n_kept[users], n_at_first)
-    return kept, users, _places(theirs, rng, by_time=True) >= n_shown[theirs.users]
+    return kept, users, draws.places(users, theirs, by_time=True) >= n_shown[theirs.users]
 
 
-def _last_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
-    users = _some(events.counts > 1, rng)
+def _last_events(events: Timeline, draws: Draws) -> tuple[Mask, Codes, Mask]:
+    users = draws.some(events.counts > 1)
     kept = np.ones(len(events.items), bool)
     kept[events.offsets[users + 1] - 1] = False
     return kept, users, ~kept[_positions(events, users)]
 
 
-def _random_events(events: Timeline, rng: np.random.Generator) -> tuple[Mask, Codes, Mask]:
-    users = _some(events.counts > 1, rng)
+def _random_events(events: Timeline, draws: Draws) -> tuple[Mask, Codes, Mask]:
+    users = draws.some(events.counts > 1)
     theirs = events.take(users)
     n_held = np.maximum(np.round(RANDOM_SHARE * theirs.counts), 1)
-    held = _places(theirs, rng, by_time=False) < n_held[theirs.users]
+    held = draws.places(users, theirs, by_time=False) < n_held[theirs.users]
     kept = np.ones(len(events.items), bool)
     kept[_positions(events, users)] = ~held
     return kept, users, held
-
-
-def _some(suitable: Mask, rng: np.random.Generator) -> Codes:
-    return np.sort(rng.permutation(np.flatnonzero(suitable))[:QUERIES]).astype(np.int32)
 
 
 def _positions(events: Timeline, users: Codes) -> Longs:
     """Of these users' events."""
     counts = events.counts[users]
     return np.repeat(events.offsets[users] - offsets_of(counts)[:-1], counts) + np.arange(counts.sum())
-
-
-def _places(events: Timeline, rng: np.random.Generator, by_time: bool) -> Longs:
-    """Each event's place among its user's. Equal times, as in a cart, come in a random order."""
-    begins_run = np.diff(events.users, prepend=-1) > 0
-    if by_time and events.times is not None:
-        begins_run[1:] |= events.times[1:] != events.times[:-1]
-    order = np.argsort(begins_run.cumsum() << 32 | rng.permutation(len(begins_run)))
-    places = np.empty(len(order), np.int64)
-    places[order] = np.arange(len(order)) - events.offsets[events.users]
-    return places
 
 
 def entries_of(kept: Timeline, events: Timeline, rows: Rows) -> Rows:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastmf.backends.dense import Doubles, Floats, Longs
 from fastmf.data.parallel import in_parallel
-from fastmf.fitted.reranker.features import BEFORE, Description
+from fastmf.fitted.reranker.features import BEFORE, POPULAR, Description
 from fastmf.fitted.reranker.network import Network
 from fastmf.fitted.reranker.signals import TOGETHER
 from fastmf.models.recommender.inner_fit import InnerFit
@@ -16,6 +16,7 @@ from fastmf.models.recommender.training_lists import TrainingLists
 from fastmf.selection.search import beats
 
 FEWEST_QUERIES = 40  # with a hit, from whom a network is trained
+FEWEST_JUDGES = 10
 JUDGED_LISTS = 4000
 TRIAL_SHARE = 0.25  # of the training, for the networks that only show whether one is worth having
 APART = 30.0  # more than scores differ by
@@ -68,7 +69,10 @@ def _best(
 def _better_alternative(
     training_set: TrainingLists, alternatives: list[Network], rng: np.random.Generator, n_threads: int
 ) -> Network | None:
-    """The best one, unless a network that is trained on half of the queries does as well on the others."""
+    """The best one, unless a network that is trained on half of the queries does as well on the others.
+
+    Among so many, one wins by chance on a thin log. So popularity stays unless it is clearly beaten.
+    """
     judged = training_set.take(rng.permutation(len(training_set))[:JUDGED_LISTS])
     features = np.ascontiguousarray(judged.features.transpose(2, 0, 1))
     users = np.unique(judged.users, return_inverse=True)[1]
@@ -78,19 +82,28 @@ def _better_alternative(
 
     results = [per_user(network.scores(features)) for network in alternatives]
     best = int(np.argmax([result.mean() for result in results]))
+    winner: Network | None = alternatives[best]
+    winners_results = results[best]
     halves = [np.flatnonzero(training_set.users % 2 == parity) for parity in (0, 1)]
-    if 2 * min(_n_queries(training_set, half) for half in halves) < FEWEST_QUERIES:
-        return alternatives[best]
+    if 2 * min(_n_queries(training_set, half) for half in halves) >= FEWEST_QUERIES:
+        even, odd = _trained(training_set, halves, TRIAL_SHARE, rng, n_threads)
+        is_odd = judged.users[:, None] % 2 == 1
+        learned = per_user(np.where(is_odd, even.scores(features), odd.scores(features)))
+        if not beats(results[best], learned, standard_errors=1):
+            winner, winners_results = None, learned
 
-    even, odd = _trained(training_set, halves, TRIAL_SHARE, rng, n_threads)
-    unbiased = np.where(judged.users[:, None] % 2 == 1, even.scores(features), odd.scores(features))
-    return alternatives[best] if beats(results[best], per_user(unbiased), standard_errors=1) else None
+    popular = [at for at, network in enumerate(alternatives) if network.name == POPULAR]
+    if popular and len(winners_results) >= FEWEST_JUDGES:
+        usual = max(popular, key=lambda at: results[at].mean())
+        if not beats(winners_results, results[usual], standard_errors=1 if winner is None else 2):
+            return alternatives[usual]
+    return winner
 
 
 def _n_queries(training_set: TrainingLists, lists: Longs) -> int:
     """Those of these lists that have a hit for the network to score."""
-    has_hit = (training_set.hits & training_set.trainable).any(axis=1)
-    return len(np.unique(training_set.users[lists][has_hit[lists]]))
+    with_hits = np.flatnonzero((training_set.hits & training_set.trainable).any(axis=1))
+    return len(np.unique(training_set.users[np.intersect1d(lists, with_hits)]))
 
 
 def _trained(
