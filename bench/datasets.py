@@ -83,7 +83,7 @@ SOURCES = {
     "tiny": partial(synthetic, users=600, items=300, draws=30_000),
     "1m": partial(synthetic, users=6988, items=3400, draws=1_250_000),
     "10m": partial(synthetic, users=69_878, items=10_677, draws=11_000_000),
-    "square": partial(synthetic, users=45_000, items=90_000, draws=9_200_000, rank=20, seed=7),
+    "tall": partial(synthetic, users=120_000, items=40_000, draws=9_400_000, rank=16, seed=11),
     "wide": partial(synthetic, users=1_000_000, items=300_000, draws=18_000_000),
     "100m": partial(synthetic, users=480_000, items=17_800, draws=114_000_000, rank=8),
     "catalog": partial(synthetic, users=3000, items=1_000_000, draws=4_000_000),

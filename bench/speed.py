@@ -1,6 +1,6 @@
 """Where users wait, beside the peers, in one table. The arguments choose among its parts.
 
-No default was tuned on the set "square". The first run of `growth` also generates 100 M entries.
+No default was tuned on the set "tall". The first run of `growth` also generates 100 M entries.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from bench import ranking
 from bench.harness import Case, show
 from bench.scale import in_new_process
 
-SETS = ("10m", "square")
+SETS = ("10m", "tall")
 
 
 def case(data, rank, epochs=4):

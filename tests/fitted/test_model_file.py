@@ -57,6 +57,22 @@ def test_files_of_format_1_open_whole(name):
     np.testing.assert_allclose(folded.predict(["new"], [5]), expected["folded"], atol=1e-3)
 
 
+@pytest.mark.parametrize(
+    "name", ["ALS", "SGD", "BayesianALS", "ImplicitALS", "ItemRegression", "Recommender"]
+)
+def test_files_of_format_2_open_whole(name):
+    folder = FIXTURES.with_name("model-format-2")
+    model = fastmf.load(folder / f"{name}.safetensors")
+    expected = json.loads((folder / "answers.json").read_text())[name]
+    found = {
+        "predict": model.predict(expected["pairs"]),
+        "recommend": model.recommend(["u2"], 3, exclude_seen=False)["score"],
+        "basket": model.recommend_for([2, 4], n=3)["score"],
+    }
+    for call, scores in found.items():
+        np.testing.assert_allclose(scores, expected[call], atol=1e-3, err_msg=call)
+
+
 def test_a_file_cut_short_or_changed_anywhere_is_refused(path):
     good, rng = path.read_bytes(), np.random.default_rng(0)
     spoiled = [good[:length] for length in (0, 5, 100, len(good) // 2, len(good) - 1)]
