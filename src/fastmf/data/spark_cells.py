@@ -35,7 +35,7 @@ SCHEMA = "key int, place long, digest long, n_bytes long, content binary"
 PART_BYTES = 1 << 14  # Spark 3.5 puts 10,000 rows in an Arrow batch, whatever their size.
 BATCH_BYTES = 1 << 22
 MARKED_PARTS = 16  # A fetch is planned from the place of every so-manyth part.
-FETCH_BYTES = 1 << 27  # for one job, which Spark's default heap of 1 GB must hold a few times over
+FETCH_BYTES = 1 << 25  # for one job, which Spark's default heap of 1 GB must hold a few times over
 
 CHANGED = (
     "the DataFrame gave other rows when Spark computed it again: write it out, and fit on what is read back"
