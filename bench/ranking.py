@@ -151,19 +151,29 @@ def irspack_lists(method, settings, matrix):
     return best_of(lambda rows: model.get_score_block(rows.start, rows.stop), matrix)
 
 
-def ease_lists(ridge, matrix):
-    """B = −P / diag(P) off the diagonal, with P = (XᵀX + ridge I)⁻¹, inverted in place."""
-    from scipy.linalg import lapack
+def negated_inverse(gram, size=2048):
+    """In place, by sweeping blocks of the lower triangle. OpenBLAS's own routines crash at this size."""
+    blocks = [slice(start, min(start + size, len(gram))) for start in range(0, len(gram), size)]
+    for pivot in blocks:
+        column = np.vstack([gram[pivot, : pivot.start].T, gram[pivot.start :, pivot]])
+        inverse = np.linalg.inv(column[pivot])
+        scaled = column @ inverse
+        for rows in blocks:
+            gram[rows, : rows.stop] -= scaled[rows] @ column[: rows.stop].T
+        gram[:, pivot], gram[pivot] = scaled, scaled.T
+        gram[pivot, pivot] = -inverse
+    for rows in blocks:
+        gram[: rows.start, rows] = gram[rows, : rows.start].T
+    return gram
 
-    inverse = (matrix.T @ matrix).toarray(order="C")
-    inverse[np.diag_indices_from(inverse)] += ridge
-    factor = lapack.spotrf(inverse.T, overwrite_a=True)[0]
-    lower = lapack.spotri(factor, overwrite_c=True)[0].T
-    for start in range(0, len(lower), 1024):
-        stop = start + 1024
-        lower[start:stop, start:] += np.tril(lower[start:, start:stop], -1).T
-    diagonal = lower.diagonal().copy()
-    return best_of(lambda rows: -(matrix[rows] @ lower) / diagonal, matrix)
+
+def ease_lists(ridge, matrix):
+    """B = −P / diag(P) off the diagonal, with P = (XᵀX + ridge I)⁻¹."""
+    gram = (matrix.T @ matrix).toarray(order="C")
+    gram[np.diag_indices_from(gram)] += ridge
+    negated = negated_inverse(gram)
+    diagonal = -negated.diagonal()
+    return best_of(lambda rows: matrix[rows] @ negated / diagonal, matrix)
 
 
 def on_gowalla(jobs):
