@@ -63,7 +63,10 @@ def test_ids_of_another_type_are_an_error(model):
 def test_recommendations_are_the_best_unseen_items_in_the_order_asked(model, n):
     scores, asked = all_scores(model), [7, 3, 59, 3]
     scores[DATA["user"], DATA["item"]] = -np.inf
-    best = [[i for i in np.argsort(-scores[user])[:n] if scores[user, i] > -np.inf] for user in asked]
+    best = [
+        [i for i in np.argsort(-scores[user], kind="stable")[:n] if scores[user, i] > -np.inf]
+        for user in asked
+    ]
     table = model.recommend(asked, n).to_pydict()
     assert table["user"] == [user for user, items in zip(asked, best, strict=True) for _ in items]
     assert table["item"] == [item for items in best for item in items]
@@ -93,7 +96,7 @@ def test_allow_and_deny_lists(model):
 def test_an_unknown_user_gets_the_overall_best_items(model):
     overall = all_scores(model).mean(axis=0) if model.IMPLICIT else model.item_biases_
     table = model.recommend([999], 5)
-    assert items_of(table) == list(np.argsort(-overall)[:5])
+    assert items_of(table) == list(np.argsort(-overall, kind="stable")[:5])
     assert set(table["user"].to_pylist()) == {999}
     with pytest.raises(ValueError, match="does not know the user 999"):
         model.recommend([999], unknown="error")

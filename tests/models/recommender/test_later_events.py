@@ -1,4 +1,4 @@
-"""Events that reach a model of events after its fit, through `fold_in` or `seen=`."""
+"""Events that reach a model by other ways than a table: `fold_in`, `seen=` and stores."""
 
 import pandas as pd
 import pytest
@@ -49,6 +49,12 @@ def test_a_store_tells_the_same_histories_as_its_log(tmp_path):
     bare = without_histories(fastmf.Recommender().fit(LOG), tmp_path)
     fastmf.prepare(LOG, tmp_path / "store")
     assert bare.recommend(seen=tmp_path / "store").equals(bare.recommend(seen=LOG))
+
+
+@both_methods
+def test_a_fit_from_a_store_gives_the_lists_of_one_from_memory(method, tmp_path):
+    from_store = method().fit(fastmf.prepare(LOG, tmp_path))
+    assert from_store.recommend().equals(method().fit(LOG).recommend())
 
 
 def test_a_whole_history_may_end_in_a_return(tmp_path):
