@@ -17,6 +17,7 @@ from fastmf.selection.search import beats
 
 FEWEST_QUERIES = 40  # with a hit, from whom a network is trained
 FEWEST_JUDGES = 10
+THIN_HISTORY = 5  # events of the average user
 JUDGED_LISTS = 4000
 TRIAL_SHARE = 0.25  # of the training, for the networks that only show whether one is worth having
 APART = 30.0  # more than scores differ by
@@ -31,7 +32,10 @@ def selected_networks(
         return [inner_fit.training_lists(network, n_threads, verbose) for inner_fit in inner_fits]
 
     untrained, seed = inner_fits[0].reranker, inner_fits[0].seed
-    network = _best(lists_for(None), _single_signals(untrained.layout(with_repeats=False)), seed, n_threads)
+    counts = inner_fits[0].split.kept.counts
+    is_thin = bool(counts.sum() < THIN_HISTORY * np.count_nonzero(counts))
+    singles = _single_signals(untrained.layout(with_repeats=False))
+    network = _best(lists_for(None), singles, is_thin, seed, n_threads)
     if not untrained.signals.timed:
         return network, None
 
@@ -41,11 +45,11 @@ def selected_networks(
         return network, never
     habits = [single for single in _single_signals(layout) if single.name == BEFORE]
     always = [_shifted(single, APART, len(layout.values)) for single in habits]
-    return network, _best(lists_for(network), [as_new, never, *always], seed, n_threads)
+    return network, _best(lists_for(network), [as_new, never, *always], is_thin, seed, n_threads)
 
 
 def _best(
-    by_split: list[list[TrainingLists]], alternatives: list[Network], seed: int, n_threads: int
+    by_split: list[list[TrainingLists]], alternatives: list[Network], is_thin: bool, seed: int, n_threads: int
 ) -> Network:
     """A trained network or, if it is the better, one of `alternatives`. The first is for want of lists."""
     sizes = [sum(map(len, parts)) for parts in by_split]
@@ -55,7 +59,7 @@ def _best(
     by_split.clear()  # They would double the memory.
     training_set.users[:] = np.unique(training_set.users, return_inverse=True)[1]
     rng = np.random.default_rng(seed)
-    better = _better_alternative(training_set, alternatives, rng, n_threads)
+    better = _better_alternative(training_set, alternatives, is_thin, rng, n_threads)
     if better is not None:
         return better
 
@@ -67,11 +71,16 @@ def _best(
 
 
 def _better_alternative(
-    training_set: TrainingLists, alternatives: list[Network], rng: np.random.Generator, n_threads: int
+    training_set: TrainingLists,
+    alternatives: list[Network],
+    is_thin: bool,
+    rng: np.random.Generator,
+    n_threads: int,
 ) -> Network | None:
     """The best one, unless a network that is trained on half of the queries does as well on the others.
 
-    Among so many, one wins by chance on a thin log. So popularity stays unless it is clearly beaten.
+    Among so many signals one wins by chance, and on a thin log so may the network. They must then also
+    clearly beat popularity.
     """
     judged = training_set.take(rng.permutation(len(training_set))[:JUDGED_LISTS])
     features = np.ascontiguousarray(judged.features.transpose(2, 0, 1))
@@ -93,7 +102,7 @@ def _better_alternative(
             winner, winners_results = None, learned
 
     popular = [at for at, network in enumerate(alternatives) if network.name == POPULAR]
-    if popular and len(winners_results) >= FEWEST_JUDGES:
+    if popular and (is_thin or winner is not None) and len(winners_results) >= FEWEST_JUDGES:
         usual = max(popular, key=lambda at: results[at].mean())
         if not beats(winners_results, results[usual], standard_errors=1 if winner is None else 2):
             return alternatives[usual]
