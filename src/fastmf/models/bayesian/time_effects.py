@@ -58,7 +58,10 @@ class Residuals:
 
     @classmethod
     def of(cls, users: Codes, rows: Rows, events: Timeline, errors: Doubles, weights: Doubles) -> "Residuals":
-        """`errors` and `weights` go with the entries of `rows`. A pair has the time of its last event."""
+        """`errors` and `weights` go with the entries of `rows`. A pair has the time of its last event.
+
+        Like every timeline of a model, `events` is in seconds.
+        """
         assert events.times is not None
         owners = row_numbers(rows.offsets)
         keys = np.append(owners.astype(np.int64) * rows.n_columns + rows.indices, np.iinfo(np.int64).max)
@@ -69,9 +72,7 @@ class Residuals:
         np.maximum.at(last_events, entries[found], found)
         last_events = np.sort(last_events[(last_events >= 0) & (weights > 0)])
         entries = entries[last_events]
-        return cls(
-            users[owners[entries]], in_seconds(events.times[last_events]), errors[entries], weights[entries]
-        )
+        return cls(users[owners[entries]], events.times[last_events], errors[entries], weights[entries])
 
     def take(self, kept: Mask) -> "Residuals":
         return Residuals(self.users[kept], self.times[kept], self.values[kept], self.weights[kept])

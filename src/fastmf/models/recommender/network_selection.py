@@ -111,8 +111,7 @@ def _better_alternative(
 
 def _n_queries(training_set: TrainingLists, lists: Longs) -> int:
     """Those of these lists that have a hit for the network to score."""
-    with_hits = np.flatnonzero((training_set.hits & training_set.trainable).any(axis=1))
-    return len(np.unique(training_set.users[np.intersect1d(lists, with_hits)]))
+    return len(np.unique(training_set.users[np.intersect1d(lists, training_set.with_hits)]))
 
 
 def _trained(

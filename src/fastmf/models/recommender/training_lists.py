@@ -1,6 +1,7 @@
 """Lists to learn from: for each query, the candidates that were hits and a sample of the others."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 
@@ -60,6 +61,11 @@ class TrainingLists:
     def trainable(self) -> Mask:
         """The places that the function scores."""
         return np.isnan(self.fixed) & (self.weights > 0)
+
+    @cached_property
+    def with_hits(self) -> Indices:
+        """The lists that have a hit among those places."""
+        return np.flatnonzero((self.hits & self.trainable).any(axis=1))
 
     def ndcg(self, scores: Floats) -> Doubles:
         """Each list's, with a hit's rank estimated from the weights above it. A hit loses its ties."""
